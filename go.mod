@@ -1,0 +1,3 @@
+module ninferkit
+
+go 1.26
