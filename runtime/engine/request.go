@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"errors"
+	"time"
+)
+
+// Errors of a request. They come wrapped, with the figures that matter.
+var (
+	ErrInvalidRequest = errors.New("invalid request")
+	ErrContextLength  = errors.New("the prompt does not fit the context")
+	ErrOverloaded     = errors.New("too many requests are waiting")
+	ErrQueueTimeout   = errors.New("the request waited too long for its turn")
+	ErrNonFinite      = errors.New("the model produced a logit that is not finite")
+	ErrUnavailable    = errors.New("the engine has stopped")
+)
+
+// Request asks for a continuation of a prompt.
+type Request struct {
+	Prompt []int32
+	// MaxTokens limits the output and is cut to what the context leaves. With 0
+	// the prompt is read and nothing is generated.
+	MaxTokens int
+	// StopTokens end the output. The one that does is delivered and counted.
+	StopTokens []int32
+	Sampling   Sampling
+}
+
+// Sampling describes how tokens are chosen. The zero value is greedy.
+type Sampling struct {
+	Temperature float32 // 0 takes the likeliest token
+	TopK        int     // keep this many of the likeliest tokens; 0 keeps all
+	TopP        float32 // of those, keep the fewest that hold this share; 0 keeps one
+	MinP        float32 // drop tokens less likely than this share of the likeliest
+
+	// The penalties are subtracted from the logit of a token that the request has
+	// generated: the first once, the second for each time.
+	PresencePenalty, FrequencyPenalty float32
+
+	// Seed fixes the random draws, whatever other requests are running.
+	Seed uint64
+}
+
+// Finish says why a generation ended.
+type Finish string
+
+// The ways in which a generation ends without an error.
+const (
+	FinishStop   Finish = "stop"   // a stop token
+	FinishLength Finish = "length" // MaxTokens or the end of the context
+)
+
+// Token is one generated token.
+type Token struct {
+	ID int32
+	// Time is when it was drawn.
+	Time time.Time
+}
+
+// Result sums up a generation.
+type Result struct {
+	Finish    Finish
+	Generated int           // tokens delivered
+	Queued    time.Duration // from submission to admission
+	Prefill   time.Duration // from admission to the first token
+	Decode    time.Duration // from the first token to the last
+}
+
+// Generation is a request in progress.
+type Generation struct {
+	tokens chan Token
+	done   chan struct{}
+	result Result
+	err    error
+}
+
+// Tokens delivers the output and is closed at its end. The channel has room for
+// all of it, so a slow reader holds nobody up.
+func (g *Generation) Tokens() <-chan Token { return g.tokens }
+
+// Wait blocks until the generation has ended. The result is filled in as far as
+// the generation came, also beside an error, such as that of a cancelled context.
+func (g *Generation) Wait() (Result, error) {
+	<-g.done
+	return g.result, g.err
+}
