@@ -1,0 +1,148 @@
+package hub
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const maxListingBytes = 64 << 20
+
+// A Snapshot is a repository at one commit.
+type Snapshot struct {
+	// Commit is the full hash that the revision stood for when it was opened.
+	Commit string
+
+	client *Client
+	id     ID
+	files  []string // the repository's, or without the Hub those in the cache
+}
+
+// Open finds the commit that id stands for and lists its files. If the Hub
+// cannot be reached, or HF_HUB_OFFLINE is set, the snapshot is the cached one.
+func (c *Client) Open(ctx context.Context, id ID) (*Snapshot, error) {
+	s := &Snapshot{client: c, id: id}
+	cached := s.listCached()
+	if c.offline {
+		if !cached {
+			return nil, fmt.Errorf("%s is not in the cache at %s, and HF_HUB_OFFLINE forbids downloading it", id, c.cache)
+		}
+		return s, nil
+	}
+	err := c.retry(ctx, id.String(), func() error {
+		err := s.listRemote(ctx)
+		if cached && isTransient(err) && ctx.Err() == nil {
+			c.notef("cannot reach the Hub (%v); using the cached copy of %s", err, id)
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot get %s from the Hub: %w", id, err)
+	}
+	return s, nil
+}
+
+// Dir returns the cache's folder for this commit.
+func (s *Snapshot) Dir() string { return s.path("snapshots", s.Commit) }
+
+// Names lists the files at the top level of the repository.
+func (s *Snapshot) Names() []string {
+	return slices.DeleteFunc(slices.Clone(s.files), func(name string) bool { return strings.Contains(name, "/") })
+}
+
+func (s *Snapshot) folderName() string {
+	return "models--" + strings.ReplaceAll(s.id.Repo, "/", "--")
+}
+
+func (s *Snapshot) path(elem ...string) string {
+	return filepath.Join(append([]string{s.client.cache, s.folderName()}, elem...)...)
+}
+
+// listCached fills the snapshot from the cache, and reports whether it could.
+func (s *Snapshot) listCached() bool {
+	s.Commit = s.id.Revision
+	if ref, err := os.ReadFile(s.path("refs", s.id.Revision)); err == nil {
+		s.Commit = strings.TrimSpace(string(ref))
+	}
+	if !commitPattern.MatchString(s.Commit) {
+		return false
+	}
+	entries, _ := os.ReadDir(s.Dir()) // no folder, no files
+	for _, entry := range entries {
+		if !entry.IsDir() && s.has(entry.Name()) {
+			s.files = append(s.files, entry.Name())
+		}
+	}
+	return len(s.files) > 0
+}
+
+func (s *Snapshot) has(name string) bool {
+	_, err := os.Stat(filepath.Join(s.Dir(), name))
+	return err == nil
+}
+
+func (s *Snapshot) listRemote(ctx context.Context) error {
+	response, err := s.client.send(ctx, http.MethodGet, "/api/models/"+s.id.Repo+"/revision/"+url.PathEscape(s.id.Revision), 0)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var info struct {
+		Commit   string `json:"sha"`
+		Siblings []struct {
+			Name string `json:"rfilename"`
+		} `json:"siblings"`
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&info); err != nil {
+		return &transientError{error: fmt.Errorf("reading the list of files: %w", err)}
+	}
+	if !commitPattern.MatchString(info.Commit) {
+		return fmt.Errorf("%s gave %q as the commit", s.client.endpoint, info.Commit)
+	}
+	s.Commit, s.files = info.Commit, nil
+	for _, sibling := range info.Siblings {
+		if filepath.IsLocal(sibling.Name) && fs.ValidPath(sibling.Name) {
+			s.files = append(s.files, sibling.Name)
+		}
+	}
+	s.saveRef()
+	return nil
+}
+
+// saveRef records the commit for offline use. A read-only cache can do without.
+func (s *Snapshot) saveRef() {
+	path := s.path("refs", s.id.Revision)
+	if old, _ := os.ReadFile(path); s.id.Revision == s.Commit || string(old) == s.Commit {
+		return
+	}
+	if err := writeWhole(path, strings.NewReader(s.Commit)); err != nil {
+		s.client.notef("cannot record the commit of %s for offline use: %v", s.id, err)
+	}
+}
+
+// writeWhole writes a file so that no other process sees a part of it.
+func writeWhole(path string, content io.Reader) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".writing-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = io.Copy(file, content)
+	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
