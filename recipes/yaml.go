@@ -1,0 +1,293 @@
+package recipes
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxValues  = 50_000  // with aliases expanded
+	maxText    = 4 << 20 // bytes of keys and strings, with aliases expanded
+	maxNesting = 32
+)
+
+// A node is a YAML value that remembers where it was written. Its methods treat
+// nil as an absent value.
+type node struct {
+	at, keyAt position
+	value     any // nil, bool, float64, string, []*node or map[string]*node
+	faulty    bool
+}
+
+func (n *node) field(key string) *node { return n.fields()[key] }
+
+func (n *node) fields() map[string]*node { return valueAs[map[string]*node](n) }
+
+func (n *node) items() []*node { return valueAs[[]*node](n) }
+
+func (n *node) text() string { return valueAs[string](n) }
+
+// each returns the items of a list, or else the value alone.
+func (n *node) each() []*node {
+	if n == nil || n.items() != nil {
+		return n.items()
+	}
+	return []*node{n}
+}
+
+func valueAs[T any](n *node) (value T) {
+	if n != nil {
+		value, _ = n.value.(T)
+	}
+	return value
+}
+
+// plain returns the value as encoding/json would have decoded it.
+func (n *node) plain() any {
+	switch value := n.value.(type) {
+	case []*node:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = item.plain()
+		}
+		return items
+	case map[string]*node:
+		fields := make(map[string]any, len(value))
+		for key, field := range value {
+			fields[key] = field.plain()
+		}
+		return fields
+	}
+	return n.value
+}
+
+// A yamlReader turns one file's syntax tree into nodes, expanding aliases.
+type yamlReader struct {
+	file         string
+	faults       *faults
+	anchors      map[string]*node
+	values, text int
+	failed       bool
+}
+
+// parseYAML returns the file's one document, or nil after recording why not.
+func parseYAML(src source, faults *faults) (root *node) {
+	r := &yamlReader{file: src.path, faults: faults, anchors: map[string]*node{}}
+	defer func() {
+		// The YAML parser is not hardened against every malformed input.
+		if recover() != nil {
+			r.fail(nil, "the file is not valid YAML")
+		}
+		if r.failed {
+			root = nil
+		}
+	}()
+	if body := r.document(src.data); body != nil {
+		return r.convert(body)
+	}
+	return nil
+}
+
+func (r *yamlReader) position(t *token.Token) position {
+	if t == nil {
+		return position{r.file, 1, 1}
+	}
+	return position{r.file, t.Position.Line, t.Position.Column}
+}
+
+func (r *yamlReader) fail(t *token.Token, message string, args ...any) {
+	r.failed = true
+	r.faults.add(r.position(t), message, args...)
+}
+
+func (r *yamlReader) document(data []byte) ast.Node {
+	tokens := r.tokenize(data)
+	if r.failed {
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0)
+	if err != nil {
+		var syntax yaml.Error
+		if errors.As(err, &syntax) {
+			r.fail(syntax.GetToken(), "invalid YAML: %s%s", syntax.GetMessage(), quotingHint(syntax.GetToken()))
+		} else {
+			r.fail(nil, "invalid YAML: %v", err)
+		}
+		return nil
+	}
+	var body ast.Node
+	for _, doc := range file.Docs {
+		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if body != nil {
+			r.fail(doc.Start, "a second YAML document begins here; a recipe file holds one")
+		}
+		body = doc.Body
+	}
+	if body == nil {
+		r.fail(nil, `the recipe is empty; begin it with "version: 1"`)
+	}
+	return body
+}
+
+// tokenize accepts text as editors save it: with a byte-order mark, in UTF-16,
+// or with any line ending.
+func (r *yamlReader) tokenize(data []byte) token.Tokens {
+	if len(data) > maxFileBytes {
+		r.fail(nil, "the file is larger than the %d KiB that a recipe may have", maxFileBytes>>10)
+		return nil
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		r.fail(nil, "the file is not UTF-8 text; save it as UTF-8")
+		return nil
+	}
+	tokens := lexer.Tokenize(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
+	r.checkNesting(tokens)
+	return tokens
+}
+
+// checkNesting runs before the parser, whose memory grows with the square of the depth.
+func (r *yamlReader) checkNesting(tokens token.Tokens) {
+	brackets, markers, line := 0, 0, 0
+	for _, t := range tokens {
+		if t.Position.Line != line {
+			markers, line = 0, t.Position.Line
+		}
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case token.SequenceEntryType, token.MappingKeyType:
+			markers++
+		}
+		if brackets+markers > maxNesting {
+			r.fail(t, "values are nested more than %d deep", maxNesting)
+			return
+		}
+	}
+}
+
+// quotingHint explains a syntax error on a line where a pattern was probably
+// taken for YAML's own punctuation.
+func quotingHint(t *token.Token) string {
+	for at := t; at != nil && at.Position.Line == t.Position.Line; at = at.Prev {
+		if at.Type == token.AliasType || at.Type == token.MappingStartType || at.Type == token.SequenceStartType {
+			return "; put quotes around a pattern that begins with *, { or [, or that stands inside [...]"
+		}
+	}
+	return ""
+}
+
+func (r *yamlReader) convert(tree ast.Node) *node {
+	n := &node{at: r.position(tree.GetToken())}
+	switch tree := tree.(type) {
+	case *ast.MappingNode:
+		if !tree.IsFlowStyle && len(tree.Values) > 0 {
+			n.at = r.position(tree.Values[0].Key.GetToken())
+		}
+		n.value = r.mapping(tree.Values)
+	case *ast.SequenceNode:
+		items := make([]*node, len(tree.Values))
+		for i, item := range tree.Values {
+			items[i] = r.convert(item)
+		}
+		n.value = items
+	case *ast.AnchorNode:
+		n = r.convert(tree.Value)
+		r.anchors[tree.Name.GetToken().Value] = n
+	case *ast.AliasNode:
+		name := tree.Value.GetToken().Value
+		if anchor, ok := r.anchors[name]; ok {
+			return r.expand(anchor, tree.GetToken())
+		}
+		r.fail(tree.GetToken(), "YAML reads *%s as an alias, and no anchor has that name; if it is a pattern, put it in quotes", name)
+	case *ast.LiteralNode:
+		n.value = tree.Value.Value
+	case *ast.BoolNode:
+		n.value = tree.Value
+	case *ast.NullNode:
+	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
+		n.value = scalar(tree.GetToken())
+	default:
+		r.fail(tree.GetToken(), "a recipe has no use for a YAML %s; write a plain value", tree.Type().YAMLName())
+	}
+	return n
+}
+
+// scalar reads numbers itself, so that 010 is ten and 1e-3 is no string.
+func scalar(t *token.Token) any {
+	quoted := t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType
+	if x, err := strconv.ParseFloat(t.Value, 64); err == nil && !quoted && !math.IsInf(x, 0) && !math.IsNaN(x) {
+		return x
+	}
+	return t.Value
+}
+
+func (r *yamlReader) mapping(pairs []*ast.MappingValueNode) map[string]*node {
+	fields := map[string]*node{}
+	for _, pair := range pairs {
+		key, value := pair.Key.GetToken(), r.convert(pair.Value)
+		if !pair.Key.IsMergeKey() {
+			value.keyAt = r.position(key)
+			fields[key.Value] = value
+			continue
+		}
+		for _, merged := range value.each() {
+			if merged.fields() == nil {
+				r.fail(key, "<< needs a mapping to merge")
+			}
+			for name, field := range merged.fields() {
+				if fields[name] == nil {
+					fields[name] = field
+				}
+			}
+		}
+	}
+	return fields
+}
+
+// expand copies an anchored value, within a budget: aliases of aliases can
+// otherwise turn a few lines into gigabytes.
+func (r *yamlReader) expand(n *node, alias *token.Token) *node {
+	clone := *n
+	r.values++
+	r.text += len(n.text())
+	if r.values > maxValues || r.text > maxText {
+		if !r.failed {
+			r.fail(alias, "aliases expand to more than a recipe may hold (%d values, %d MiB)", maxValues, maxText>>20)
+		}
+		clone.value = nil
+	}
+	switch value := clone.value.(type) {
+	case []*node:
+		items := make([]*node, len(value))
+		for i, item := range value {
+			items[i] = r.expand(item, alias)
+		}
+		clone.value = items
+	case map[string]*node:
+		fields := make(map[string]*node, len(value))
+		for key, field := range value {
+			r.text += len(key)
+			fields[key] = r.expand(field, alias)
+		}
+		clone.value = fields
+	}
+	return &clone
+}
