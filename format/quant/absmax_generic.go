@@ -1,0 +1,4 @@
+package quant
+
+// quantizeBlockSIMD declines every block: this build has no assembly.
+func (codec) quantizeBlockSIMD(Matrix, []byte, *laneSums) bool { return false }
