@@ -1,0 +1,103 @@
+package chat
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// A Role says who a message is from.
+type Role string
+
+// The roles of a conversation.
+const (
+	System     Role = "system"
+	Developer  Role = "developer"
+	User       Role = "user"
+	Assistant  Role = "assistant"
+	ToolResult Role = "tool"
+)
+
+// A Message is one turn of a conversation.
+type Message struct {
+	Role    Role
+	Content string
+
+	Reasoning string     // of an assistant
+	ToolCalls []ToolCall // of an assistant
+
+	ToolCallID string // of a tool result
+}
+
+// A ToolCall is a call that the assistant made earlier.
+type ToolCall struct {
+	ID        string
+	Name      string
+	Arguments string // the text of a JSON object, or empty for none
+}
+
+// A Tool is a function that the model may call.
+type Tool struct {
+	Name          string
+	Description   string          // optional
+	Parameters    json.RawMessage // a JSON Schema; optional
+	InputExamples json.RawMessage // optional
+}
+
+// A Request is a conversation and the options for answering it.
+type Request struct {
+	Messages []Message
+	Tools    []Tool
+
+	// Continue makes the model carry on the last message, which must be the
+	// assistant's, instead of starting a new one.
+	Continue bool
+
+	// Each of these three may also be given in Kwargs, but not differently.
+	EnableThinking   *bool
+	PreserveThinking *bool
+	// ReasoningEffort is empty or one of none, minimal, low, medium, high, xhigh
+	// and max. None turns thinking off, and the others turn it on.
+	ReasoningEffort string
+
+	// Kwargs is empty, or a JSON object of further template variables.
+	Kwargs json.RawMessage
+
+	// Defaults apply where the request is silent.
+	Defaults Defaults
+}
+
+// Defaults are a server's preferences. The zero value leaves it to the template.
+type Defaults struct {
+	NoThinking       bool
+	PreserveThinking bool
+}
+
+// A Prompt is an encoded request.
+type Prompt struct {
+	Tokens []int32
+	// Thinking reports that the prompt ends inside a think block, so that the
+	// reply starts as reasoning.
+	Thinking bool
+
+	usesTools bool
+}
+
+// The codes of a [RequestError].
+const (
+	CodeInvalidPrompt     = "invalid_prompt"
+	CodeInvalidOption     = "invalid_template_option"
+	CodeConflictingOption = "conflicting_template_option"
+)
+
+// A RequestError says why a request cannot be made into a prompt.
+type RequestError struct {
+	Code   string
+	Param  string // the part of the request at fault, such as "messages" or "reasoning_effort"
+	Reason string
+}
+
+func (e *RequestError) Error() string { return e.Reason }
+
+func refuse(code, param, format string, args ...any) error {
+	return &RequestError{Code: code, Param: param, Reason: fmt.Sprintf(format, args...)}
+}
