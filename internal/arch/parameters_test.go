@@ -1,0 +1,88 @@
+package arch
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestTensorsOfRealCheckpoints(t *testing.T) {
+	type header struct{ Shape []int64 }
+	for _, name := range []string{"qwen3.6-27b", "qwen3.5-0.8b"} {
+		t.Run(name, func(t *testing.T) {
+			list, err := gzip.NewReader(bytes.NewReader(read(t, "configs", name, "tensors.json.gz")))
+			if err != nil {
+				t.Fatal(err)
+			}
+			var want map[string]header
+			if err := json.NewDecoder(list).Decode(&want); err != nil {
+				t.Fatal(err)
+			}
+			m := mustModel(t, read(t, "configs", name, "config.json"), everything...)
+			if err := m.AddProposal(16); err != nil {
+				t.Fatal(err)
+			}
+			got := map[string]header{}
+			for _, tensor := range m.Tensors() {
+				got[tensor.Name] = header{tensor.Shape}
+			}
+			if diff := cmp.Diff(want, got); diff != "" || len(m.Tensors()) != len(want) {
+				t.Errorf("%d tensors, want %d (-want +got):\n%s", len(m.Tensors()), len(want), diff)
+			}
+		})
+	}
+}
+
+func TestLlamaHasThePublishedSize(t *testing.T) {
+	tensors := mustModel(t, []byte(smolLM2), "text").Tensors()
+	var total int64
+	for _, tensor := range tensors {
+		elements := int64(1)
+		for _, size := range tensor.Shape {
+			elements *= size
+		}
+		total += elements
+	}
+	if len(tensors) != 272 || total != 134_515_008 {
+		t.Errorf("%d tensors of %d elements, want 272 of 134515008", len(tensors), total)
+	}
+}
+
+func TestTakes(t *testing.T) {
+	m := mustModel(t, tinyConfig(t), everything...)
+	if err := m.AddProposal(1024); err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]Source{}
+	for _, p := range m.Parameters() {
+		got[p.Name] = p.Source
+	}
+	const layers = "model.language_model.layers."
+	queryGate := Tensor{layers + "3.self_attn.q_proj.weight", dims(2048, 128)}
+	qkv := Tensor{layers + "0.linear_attn.in_proj_qkv.weight", dims(1024, 128)}
+	for name, want := range map[string]Source{
+		"text/layers/3/attention/query":      {Tensor: queryGate, Spans: []Span{{0, 256}, {512, 768}, {1024, 1280}, {1536, 1792}}},
+		"text/layers/3/attention/gate":       {Tensor: queryGate, Spans: []Span{{256, 512}, {768, 1024}, {1280, 1536}, {1792, 2048}}},
+		"text/layers/0/gdn/key":              {Tensor: qkv, Spans: []Span{{256, 512}}},
+		"text/layers/0/gdn/value":            {Tensor: qkv, Spans: []Span{{512, 1024}}},
+		"text/layers/1/gdn/convolution":      {Tensor: Tensor{layers + "1.linear_attn.conv1d.weight", dims(1024, 1, 4)}, Transposed: true},
+		"vision/layers/1/attention/key_bias": {Tensor: Tensor{"model.visual.blocks.1.attn.qkv.bias", dims(432)}, Spans: []Span{{144, 288}}},
+		ProposalHead:                         {Tensor: Tensor{"lm_head.weight", dims(2048, 128)}, Shortlist: true},
+		ProposalTokenIDs:                     {},
+	} {
+		if diff := cmp.Diff(want, got[name]); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestProposalMustFitTheVocabulary(t *testing.T) {
+	for _, rows := range []int{-1, 0, 2049} {
+		if err := mustModel(t, tinyConfig(t), "text").AddProposal(rows); err == nil {
+			t.Errorf("AddProposal(%d) succeeded", rows)
+		}
+	}
+}
