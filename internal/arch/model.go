@@ -58,7 +58,7 @@ func FromCheckpoint(configJSON []byte, components []string) (*Model, error) {
 	if err := CheckComponents(components); err != nil {
 		return nil, err
 	}
-	root, err := parseConfig(configJSON, "")
+	root, err := parseConfig(configJSON)
 	if err != nil {
 		return nil, err
 	}
@@ -141,8 +141,7 @@ func (m *Model) Components() []Component {
 	return list
 }
 
-// parseConfig reads a JSON object; path goes before its keys in messages.
-func parseConfig(data []byte, path string) (section, error) {
+func parseConfig(data []byte) (section, error) {
 	value, err := ordered.Parse(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
 		return section{}, err
@@ -151,5 +150,5 @@ func parseConfig(data []byte, path string) (section, error) {
 	if !ok {
 		return section{}, errors.New("the config must be a JSON object")
 	}
-	return section{path: path, values: object, faults: new([]error)}, nil
+	return section{values: object, faults: new([]error)}, nil
 }
