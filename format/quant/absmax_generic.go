@@ -1,3 +1,5 @@
+//go:build !amd64 || noasm
+
 package quant
 
 // quantizeBlockSIMD declines every block: this build has no assembly.
