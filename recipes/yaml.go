@@ -122,7 +122,7 @@ func (r *yamlReader) document(data []byte) ast.Node {
 	if err != nil {
 		var syntax yaml.Error
 		if errors.As(err, &syntax) {
-			r.fail(syntax.GetToken(), "invalid YAML: %s%s", syntax.GetMessage(), quotingHint(syntax.GetToken()))
+			r.fail(syntax.GetToken(), "invalid YAML: %s%s", syntax.GetMessage(), quotingHint(tokens, syntax.GetToken()))
 		} else {
 			r.fail(nil, "invalid YAML: %v", err)
 		}
@@ -185,9 +185,10 @@ func (r *yamlReader) checkNesting(tokens token.Tokens) {
 
 // quotingHint explains a syntax error on a line where a pattern was probably
 // taken for YAML's own punctuation.
-func quotingHint(t *token.Token) string {
-	for at := t; at != nil && at.Position.Line == t.Position.Line; at = at.Prev {
-		if at.Type == token.AliasType || at.Type == token.MappingStartType || at.Type == token.SequenceStartType {
+func quotingHint(tokens token.Tokens, at *token.Token) string {
+	for _, t := range tokens {
+		punctuation := t.Type == token.AliasType || t.Type == token.MappingStartType || t.Type == token.SequenceStartType
+		if punctuation && at != nil && t.Position.Line == at.Position.Line {
 			return "; put quotes around a pattern that begins with *, { or [, or that stands inside [...]"
 		}
 	}
