@@ -1,0 +1,47 @@
+package cpu
+
+// mixUnit divides the width of the rows that the mixers' kernels work on.
+const mixUnit = 32
+
+// mixture describes weighted sums of the rows [depth, width] of a small matrix:
+//
+//	sums[q*sumStride+n] += weights[q*weightStride+i] * rows[i*width+n]
+//
+// for each q < count, in order of i. It serves for attention's scores and
+// values, and for reading a recurrent state. Kernels may prefetch next, the
+// matrix that will be mixed after this one.
+type mixture struct {
+	sums, weights           []float32
+	sumStride, weightStride int
+	count, depth, width     int
+}
+
+func mixFloats(m *mixture, rows, _ []float32) {
+	for q := range m.count {
+		sums := m.sums[q*m.sumStride:][:m.width]
+		for i, weight := range m.weights[q*m.weightStride:][:m.depth] {
+			for n, v := range rows[i*m.width:][:len(sums)] {
+				sums[n] += weight * v
+			}
+		}
+	}
+}
+
+func mixBF16(m *mixture, rows, _ []uint16) {
+	for q := range m.count {
+		sums := m.sums[q*m.sumStride:][:m.width]
+		for i, weight := range m.weights[q*m.weightStride:][:m.depth] {
+			for n, word := range rows[i*m.width:][:len(sums)] {
+				sums[n] += weight * fromBF16(word)
+			}
+		}
+	}
+}
+
+// rankOne sets state [len(left), len(right)] = decay*state + left right^T.
+// len(right) is a multiple of mixUnit.
+func rankOne(state, left, right []float32, decay float32) {
+	for i, weight := range left {
+		blend(state[i*len(right):][:len(right)], right, decay, weight)
+	}
+}

@@ -1,0 +1,111 @@
+package cpu
+
+import "ninferkit/format/quant"
+
+const (
+	// A panel is a few rows of weights, unpacked once for all the columns of a
+	// block. Its 16 KiB stay in the first-level cache while the columns pass.
+	panelRows   = 8
+	panelCodes  = 1024 // per row, when they are integers
+	panelFloats = 512  // per row, when they are FP32
+	panelScales = panelCodes / 32
+
+	// lanes is the number of partial sums that make up one result.
+	lanes = 8
+	// resultStride leaves room for the unused rows of a run's last panel.
+	resultStride = blockRows + panelRows
+)
+
+// codePanel holds quantized weights, in the order of their run's form.
+type codePanel struct {
+	codes  [panelRows][panelCodes]int16
+	scales [panelRows][panelScales]float32
+}
+
+// floatPanel holds decoded weights.
+type floatPanel [panelRows][panelFloats]float32
+
+// partialSums are one column's running sums for the rows of a panel.
+type partialSums [panelRows][lanes]float32
+
+// productScratch is a worker's memory for products.
+type productScratch struct {
+	codes              codePanel
+	floats             floatPanel
+	sums               [blockColumns]partialSums            // zero between panels
+	results, upResults [blockColumns * resultStride]float32 // [column, row]
+}
+
+// multiplyBlock computes a block of m * in into dst [columns, resultStride].
+func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block) {
+	for i := range m.runs {
+		r := &m.runs[i]
+		row, end := max(at.row, r.first), min(at.row+at.rows, r.first+r.Rows)
+		if at.columns == 1 && row < end {
+			row += w.streamRows(dst[row-at.row:end-at.row], r, row-r.first, in, at.column)
+		}
+		for ; row < end; row += panelRows {
+			panel := block{row - r.first, min(panelRows, end-row), at.column, at.columns}
+			if r.form == floats {
+				w.sumFloatPanels(r, in, panel)
+			} else {
+				w.sumCodePanels(r, in, panel)
+			}
+			w.fold(dst[row-at.row:], w.tile.sums[:at.columns])
+		}
+	}
+}
+
+// streamRows multiplies a lone column by weights as they stream from memory,
+// with the same result as panels give. It returns how many rows it could do.
+func (w *worker) streamRows(dst []float32, r *run, row int, in *inputJob, column int) int {
+	base, high, scales := r.planes(row, 0)
+	switch {
+	case w.streamCodes == nil:
+		return 0
+	case r.form != floats:
+		groups := in.stride / r.form.groupSize()
+		w.streamCodes[r.Format](dst, base, high, scales,
+			in.codes[r.form][column*in.stride:], in.scales[r.form][column*groups:][:groups], w.scratch)
+		return len(dst)
+	case r.Format == quant.BF16 && r.Cols%lanes == 0:
+		rows := len(dst) / panelRows * panelRows
+		w.streamBF16(dst[:rows], base, in.values[column*in.stride:][:r.Cols])
+		return rows
+	}
+	return 0
+}
+
+// sumCodePanels adds the products of up to panelRows rows to the partial sums.
+func (w *worker) sumCodePanels(r *run, in *inputJob, at block) {
+	panel, size, unpack := &w.tile.codes, r.form.groupSize(), w.unpack[r.Format]
+	for col := 0; col < r.Cols; col += panelCodes {
+		groups := ceilDiv(min(panelCodes, r.Cols-col), size)
+		for i := range at.rows {
+			base, high, scales := r.planes(at.row+i, col)
+			unpack(panel.codes[i][:], panel.scales[i][:groups], base, high, scales, panelRows*r.baseStride)
+		}
+		first := at.column*in.stride + col
+		w.sumCodes[r.form](w.tile.sums[:at.columns], panel, groups, in.codes[r.form][first:], in.scales[r.form][first/size:], in.stride)
+	}
+}
+
+// sumFloatPanels is sumCodePanels for weights that are decoded to FP32.
+func (w *worker) sumFloatPanels(r *run, in *inputJob, at block) {
+	panel := &w.tile.floats
+	for col := 0; col < r.Cols; col += panelFloats {
+		n := min(panelFloats, r.Cols-col)
+		padded := roundUp(n, lanes)
+		for i := range at.rows {
+			piece := quant.Matrix{Format: r.Format, Rows: 1, Cols: n}
+			piece.Base, piece.High, piece.Scales = r.planes(at.row+i, col)
+			if r.Format == quant.BF16 {
+				w.widenBF16(panel[i][:n], piece.Base, panelRows*r.baseStride)
+			} else {
+				piece.DecodeRow(panel[i][:n], 0)
+			}
+			clear(panel[i][n:padded])
+		}
+		w.sumFloats(w.tile.sums[:at.columns], panel, padded, in.values[at.column*in.stride+col:], in.stride)
+	}
+}
