@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"ninferkit/internal/arch"
+	"ninferkit/internal/cli"
+	"ninferkit/internal/pipeline"
+	"ninferkit/internal/suggest"
+	"ninferkit/recipes"
+)
+
+const maxThreads = 1024
+
+func convertFlags() []urfave.Flag {
+	const input, output, proposal, speed = "Input:", "Output:", "Proposal head:", "Speed:"
+	return []urfave.Flag{
+		&urfave.StringFlag{Category: input, Name: "model", Usage: "the `CHECKPOINT` to convert"},
+		&urfave.StringFlag{Category: input, Name: "recipe", Usage: "a built-in `RECIPE` (see 'convert recipes') or a YAML file"},
+		&urfave.StringFlag{Category: input, Name: "override", Usage: "a second `RECIPE`, applied last"},
+		&urfave.StringFlag{Category: input, Name: "components", Value: arch.ComponentText, Usage: "a comma `LIST` of text, vision and mtp"},
+		&urfave.GenericFlag{Category: input, Name: "source", Value: pairs{}, Usage: "a further checkpoint for rules to name, as `NAME=CHECKPOINT`; repeatable"},
+		&urfave.GenericFlag{Category: input, Name: "resource", Value: pairs{}, Usage: "replace a file such as chat_template.jinja, as `ROLE=PATH`; repeatable"},
+
+		&urfave.StringFlag{Category: output, Name: "out", Usage: "the `FILE` to write"},
+		&urfave.StringFlag{Category: output, Name: "name", Usage: "the `NAME` that servers give the model"},
+		&urfave.StringFlag{Category: output, Name: "max-file-bytes", Value: "32GB", Usage: "split into files of at most this `SIZE`"},
+		&urfave.BoolFlag{Category: output, Name: "force", DisableDefaultText: true, Usage: "replace an existing artifact and report"},
+		jsonFlag("the report", output),
+
+		&urfave.BoolFlag{Category: proposal, Name: "proposal", DisableDefaultText: true, Usage: "add a shortlist of the output head, for drafting"},
+		&urfave.IntFlag{Category: proposal, Name: "proposal-rows", Value: pipeline.DefaultProposalRows, Usage: "put `N` tokens on the shortlist"},
+		&urfave.StringFlag{Category: proposal, Name: "ranking", DefaultText: "merge order", Usage: "choose them by the token counts in `FILE`"},
+
+		&urfave.IntFlag{Category: speed, Name: "threads", DefaultText: "one for each core", Usage: "encode with `N` threads"},
+		&urfave.StringFlag{Category: speed, Name: "device", Value: "cpu", Usage: "`cpu` or cuda; the CPU does the work either way"},
+		&urfave.IntFlag{Category: speed, Name: "rows-per-chunk", DefaultText: "automatic", Usage: "any `N` is accepted and has no effect"},
+	}
+}
+
+func convert(c *urfave.Context) error {
+	if c.NumFlags() == 0 && c.NArg() == 0 {
+		urfave.HelpPrinter(c.App.ErrWriter, urfave.AppHelpTemplate, c.App)
+	}
+	options, err := readOptions(c)
+	if err != nil {
+		return err
+	}
+	progress := cli.NewProgress(c.App.ErrWriter)
+	options.Progress = progress.Update
+	options.Note = func(message string) { progress.Note("note: " + message) }
+	for _, message := range idleFlags(c) {
+		options.Note(message)
+	}
+	report, err := pipeline.Convert(c.Context, options)
+	progress.Close()
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return cli.WriteJSON(c.App.Writer, report)
+	}
+	return printSummary(c.App.Writer, report)
+}
+
+func readOptions(c *urfave.Context) (pipeline.Options, error) {
+	o := pipeline.Options{
+		Model: c.String("model"), Recipe: c.String("recipe"), Override: c.String("override"),
+		Sources: c.Generic("source").(pairs), Resources: c.Generic("resource").(pairs),
+		Proposal: c.Bool("proposal"), ProposalRows: c.Int("proposal-rows"), Ranking: c.String("ranking"),
+		Name: c.String("name"), Out: c.String("out"), Force: c.Bool("force"), Threads: c.Int("threads"),
+	}
+	for component := range strings.SplitSeq(c.String("components"), ",") {
+		o.Components = append(o.Components, strings.TrimSpace(component))
+	}
+	if err := cmp.Or(refuseOperands(c), require(c, "model", "recipe", "out"), checkValues(c)); err != nil {
+		return o, err
+	}
+	if err := arch.CheckComponents(o.Components); err != nil {
+		return o, cli.Usagef("--components: %w", err)
+	}
+	var err error
+	if o.MaxFileBytes, err = cli.ParseSize(c.String("max-file-bytes")); err != nil {
+		return o, cli.Usagef("--max-file-bytes: %w", err)
+	} else if o.MaxFileBytes == 0 {
+		return o, cli.Usagef("--max-file-bytes must be above 0")
+	}
+	return o, nil
+}
+
+func refuseOperands(c *urfave.Context) error {
+	if c.NArg() == 0 {
+		return nil
+	}
+	var commands []string
+	for _, command := range c.App.Commands {
+		commands = append(commands, command.Name)
+	}
+	word := c.Args().First()
+	return cli.Usagef("%q is not a command%s", word, cmp.Or(suggest.Hint(word, commands), "; a checkpoint goes after --model"))
+}
+
+var devicePattern = regexp.MustCompile(`^(cpu|cuda(:\d+)?)$`)
+
+func checkValues(c *urfave.Context) error {
+	for _, name := range []string{"threads", "proposal-rows", "rows-per-chunk"} {
+		if c.IsSet(name) && c.Int(name) < 1 {
+			return cli.Usagef("--%s must be 1 or more", name)
+		}
+	}
+	switch {
+	case c.Int("threads") > maxThreads:
+		return cli.Usagef("--threads must be at most %d", maxThreads)
+	case !devicePattern.MatchString(c.String("device")):
+		return cli.Usagef("--device must be cpu or cuda, not %q", c.String("device"))
+	case !utf8.ValidString(c.String("name")):
+		return cli.Usagef("--name must be UTF-8 text")
+	case c.Generic("source").(pairs)[recipes.BaseSource] != "":
+		return cli.Usagef("--source cannot be named %s, which is the name of --model", recipes.BaseSource)
+	}
+	return nil
+}
+
+// idleFlags explains each flag that was given and changes nothing.
+func idleFlags(c *urfave.Context) (messages []string) {
+	if device := c.String("device"); device != "cpu" {
+		messages = append(messages, "--device "+device+": the CPU does the work, as it quantizes faster than a disk reads")
+	}
+	if c.IsSet("rows-per-chunk") {
+		messages = append(messages, "--rows-per-chunk has no effect, as chunks are sized to fit the CPU's cache")
+	}
+	for _, name := range []string{"proposal-rows", "ranking"} {
+		if c.IsSet(name) && !c.Bool("proposal") {
+			messages = append(messages, "--"+name+" has no effect without --proposal")
+		}
+	}
+	return messages
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"ninferkit/internal/cli"
+	"ninferkit/internal/pipeline"
+)
+
+// printSummary prints what was written, by format, and how long it took.
+func printSummary(w io.Writer, r *pipeline.Report) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "FORMAT\tOBJECTS\tSIZE\tWORST ERROR")
+	var weights int64
+	for _, entry := range r.Formats {
+		var size int64
+		var worst pipeline.Method
+		for _, m := range r.Methods {
+			if string(m.Format) != entry.Key {
+				continue
+			}
+			size += m.Bytes
+			weights += elements(m.Shape)
+			if m.Error.Relative > worst.Error.Relative {
+				worst = m
+			}
+		}
+		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", entry.Key, entry.Value, cli.FormatSize(size), describeError(worst))
+	}
+	fmt.Fprintln(table)
+	for _, file := range r.Files {
+		fmt.Fprintf(table, "Wrote\t%s (%s)\n", file.Path, cli.FormatSize(file.Bytes))
+	}
+	fmt.Fprintf(table, "Report\t%s\n", r.Output+pipeline.ReportSuffix)
+	for _, source := range r.Sources {
+		if unused := source.UnusedTensors; len(unused) > 0 {
+			fmt.Fprintf(table, "Unused\t%d of the tensors of %s, such as %s\n", len(unused), source.Location, unused[0])
+		}
+	}
+	fmt.Fprintf(table, "Took\t%.1f s for %s (%s/s); %.2f bits a weight\n", r.Seconds, cli.FormatSize(r.SourceBytes),
+		cli.FormatSize(int64(float64(r.SourceBytes)/cmp.Or(r.Seconds, 1))), 8*float64(r.PayloadBytes-resourceBytes(r))/float64(weights))
+	return table.Flush()
+}
+
+func describeError(m pipeline.Method) string {
+	if m.Error.Relative == 0 {
+		return "exact"
+	}
+	return fmt.Sprintf("%.2f%% in %s", 100*m.Error.Relative, m.Parameters[0])
+}
+
+func elements(shape []int64) int64 {
+	count := int64(1)
+	for _, dim := range shape {
+		count *= dim
+	}
+	return count
+}
+
+func resourceBytes(r *pipeline.Report) (size int64) {
+	for _, resource := range r.Resources {
+		size += resource.Bytes
+	}
+	return size
+}

@@ -1,0 +1,94 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"ninferkit/internal/checkpoint"
+	"ninferkit/internal/checkpoint/hub"
+	"ninferkit/internal/checkpoint/synth"
+	"ninferkit/internal/suggest"
+)
+
+// synthPrefix, before the path of a config.json, names a random checkpoint.
+const synthPrefix = "synth:"
+
+// A source is an open checkpoint with the name that recipes know it by.
+type source struct {
+	*checkpoint.Checkpoint
+	name     string
+	location string // as the user gave it
+	commit   string // of a source on the Hub
+
+	used map[string]bool // tensors, by their names in the checkpoint
+}
+
+// openSource opens a path, a Hub id or a synthetic checkpoint. A path that
+// exists wins over a Hub id of the same spelling.
+func (c *conversion) openSource(ctx context.Context, name, location string) (*source, error) {
+	s := &source{name: name, location: location, used: map[string]bool{}}
+	var err error
+	if config, ok := strings.CutPrefix(location, synthPrefix); ok {
+		var store *synth.Checkpoint
+		store, err = synth.Open(config, 0)
+		s.Checkpoint = checkpoint.OpenStore(location, store)
+	} else if s.Checkpoint, err = checkpoint.Open(location); errors.Is(err, fs.ErrNotExist) {
+		err = c.openOnHub(ctx, s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.sources = append(c.sources, s)
+	return s, nil
+}
+
+func (c *conversion) openOnHub(ctx context.Context, s *source) error {
+	notLocal := fmt.Sprintf("there is no file or folder %s%s", s.location, nearestPath(s.location))
+	id, ok := hub.ParseID(s.location)
+	if !ok {
+		return fmt.Errorf("%s\nA checkpoint is a path, a Hub id ORG/NAME[@REVISION], or %sCONFIG", notLocal, synthPrefix)
+	}
+	client, err := hub.FromEnvironment()
+	var snapshot *hub.Snapshot
+	if err == nil {
+		client.Note = c.Note
+		client.Progress = func(done, total int64) { c.Progress("downloading", done, total) }
+		snapshot, err = client.Open(ctx, id)
+	}
+	if err != nil {
+		return fmt.Errorf("%s\nTried as a Hub id: %w", notLocal, err)
+	}
+	c.Note(fmt.Sprintf("using %s from the Hub, at commit %.12s", id.Repo, snapshot.Commit))
+	s.Checkpoint, s.commit = checkpoint.OpenRemote(s.location, snapshot), snapshot.Commit
+	return nil
+}
+
+// nearestPath suggests a neighbour of a path that does not exist.
+func nearestPath(path string) string {
+	dir, name := filepath.Split(strings.TrimRight(path, `/\`))
+	entries, _ := os.ReadDir(filepath.Clean(dir)) // no folder, no suggestion
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	if nearest, ok := suggest.Nearest(name, names); ok {
+		return fmt.Sprintf("; did you mean %s?", dir+nearest)
+	}
+	return ""
+}
+
+// unused returns the names of the tensors that nothing was taken from.
+func (s *source) unused() []string {
+	names := []string{}
+	for _, name := range s.TensorNames() {
+		if !s.used[name] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
