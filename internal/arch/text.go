@@ -152,3 +152,6 @@ func (a *Attention) config(rope ordered.Object) ordered.Object {
 		{Key: "rope_parameters", Value: append(ordered.Object{{Key: "rope_theta", Value: float64(a.Theta)}}, rope...)},
 	}
 }
+
+// Architecture returns the name that an artifact records for the model.
+func (t *Text) Architecture() string { return adapters[t.Family].architectures[0] }

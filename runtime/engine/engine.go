@@ -1,0 +1,156 @@
+// Package engine runs .ninfer artifacts on a CPU or an NVIDIA GPU.
+//
+// [Open] loads an artifact's text model. [Engine.Generate] continues a prompt and
+// [Engine.Score] gives the logits of a known text. The package deals in token ids
+// only: tokenizing and chat formats are the caller's, from [Engine.Resource].
+//
+// An [Engine] is safe for concurrent use. It admits requests in order of arrival
+// and decodes those that run in one batch.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"ninferkit/format"
+	"ninferkit/runtime/internal/backend"
+	"ninferkit/runtime/internal/model"
+)
+
+// Engine is a loaded model and the scheduler of its requests.
+type Engine struct {
+	info      Info
+	resources map[string][]byte
+	file      *format.File
+	backend   backend.Backend
+	model     *model.Model
+	scheduler *scheduler
+
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Info describes an open engine.
+type Info struct {
+	Name         string   // the artifact's public name; may be empty
+	Architecture string   // such as Qwen3_5ForCausalLM
+	Components   []string // all that the artifact holds
+	Backend      string   // "cpu" or "cuda"
+	Device       string   // the processor's name
+	MemoryBytes  int64    // what the backend allocated
+	MaxContext   int
+	Tokens       int // valid token ids are those below this number
+}
+
+// Roofline holds the measured ceilings of a device.
+type Roofline struct {
+	BytesPerSecond float64 // streaming reads, which bound decoding
+	FLOPsPerSecond float64 // the arithmetic that bounds prefill
+}
+
+// Info describes the model and its device.
+func (e *Engine) Info() Info {
+	info := e.info
+	info.Components = slices.Clone(info.Components)
+	return info
+}
+
+// Resource returns one of the text model's files, such as "tokenizer.json".
+// The caller must not change the bytes.
+func (e *Engine) Resource(role string) ([]byte, error) {
+	data, ok := e.resources[role]
+	if !ok {
+		return nil, fmt.Errorf("the artifact has no %s; convert it again with --resource %[1]s=FILE", role)
+	}
+	return data, nil
+}
+
+// Generate queues a request and returns at once. Cancelling ctx ends the
+// generation and frees what it held.
+func (e *Engine) Generate(ctx context.Context, request Request) (*Generation, error) {
+	if err := errors.Join(e.checkTokens(request.Prompt), request.check()); err != nil {
+		return nil, err
+	}
+	room := e.info.MaxContext - len(request.Prompt)
+	if room == 0 && request.MaxTokens > 0 {
+		return nil, fmt.Errorf("%w: its %d tokens leave no room for an answer", ErrContextLength, len(request.Prompt))
+	}
+	request.MaxTokens = min(request.MaxTokens, room)
+	seq := newSequence(ctx, request)
+	if err := e.scheduler.submit(seq); err != nil {
+		return nil, err
+	}
+	return seq.Generation, nil
+}
+
+// Score reads tokens from an empty state and calls visit, in order, for each
+// index from first on, with the logits that predict the token after it. They
+// cover the valid token ids and are good only during the call. Other requests
+// wait while visit runs, so it must not wait for them. An error from visit ends
+// the scoring and is returned.
+func (e *Engine) Score(ctx context.Context, tokens []int32, first int, visit func(index int, logits []float32) error) error {
+	if err := e.checkTokens(tokens); err != nil {
+		return err
+	}
+	if first < 0 || first >= len(tokens) {
+		return fmt.Errorf("%w: index %d is not among the %d tokens", ErrInvalidRequest, first, len(tokens))
+	}
+	seq := newSequence(ctx, Request{Prompt: tokens})
+	seq.scoring = &scoring{first: first, visit: visit}
+	if err := e.scheduler.submit(seq); err != nil {
+		return err
+	}
+	_, err := seq.Wait()
+	return err
+}
+
+func (e *Engine) checkTokens(tokens []int32) error {
+	if len(tokens) == 0 {
+		return fmt.Errorf("%w: the prompt is empty", ErrInvalidRequest)
+	}
+	if len(tokens) > e.info.MaxContext {
+		return fmt.Errorf("%w: it has %d tokens and the limit is %d", ErrContextLength, len(tokens), e.info.MaxContext)
+	}
+	for i, id := range tokens {
+		if id < 0 || int(id) >= e.info.Tokens {
+			return fmt.Errorf("%w: token %d is %d, outside 0..%d", ErrInvalidRequest, i, id, e.info.Tokens-1)
+		}
+	}
+	return nil
+}
+
+// Roofline measures the device, which takes about a second. Requests pause.
+func (e *Engine) Roofline() (Roofline, error) {
+	e.scheduler.device.Lock()
+	defer e.scheduler.device.Unlock()
+	if err := e.Err(); err != nil {
+		return Roofline{}, err
+	}
+	measured, err := e.backend.Roofline()
+	return Roofline(measured), err
+}
+
+// DecodeBytes returns the fewest bytes that decoding one token moves when the
+// sequence already holds context tokens.
+func (e *Engine) DecodeBytes(context int) float64 { return e.model.Cost.DecodeBytes(context) }
+
+// PrefillFLOPs returns the floating-point operations that a prompt takes.
+func (e *Engine) PrefillFLOPs(tokens int) float64 { return e.model.Cost.PrefillFLOPs(tokens) }
+
+// Err returns nil while the engine takes requests. After a device failure or
+// Close it returns an error that wraps [ErrUnavailable].
+func (e *Engine) Err() error { return e.scheduler.failure() }
+
+// Close ends all requests with [ErrUnavailable] and frees the device.
+func (e *Engine) Close() error {
+	e.closeOnce.Do(func() {
+		e.scheduler.stop()
+		e.scheduler.device.Lock()
+		defer e.scheduler.device.Unlock()
+		e.closeErr = errors.Join(e.backend.Close(), e.file.Close())
+	})
+	return e.closeErr
+}
