@@ -1,0 +1,50 @@
+package main
+
+import (
+	"errors"
+	"slices"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"ninferkit/internal/server/client"
+	"ninferkit/internal/server/console"
+	"ninferkit/internal/server/host"
+)
+
+func chatCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:      "chat",
+		Usage:     "talk to an artifact in the terminal",
+		UsageText: "serve chat ARTIFACT [--prompt TEXT]... [flags]",
+		Flags: slices.Concat([]urfave.Flag{
+			&urfave.StringSliceFlag{Name: "prompt", KeepSpace: true, Usage: "answer `TEXT` and exit; each one is a fresh conversation"},
+			&urfave.StringFlag{Name: "system", Usage: "begin each conversation with the system message `TEXT`"},
+			jsonFlag(),
+		}, deviceFlags(), contextFlags(), answerFlags(), refusedFlags()),
+		Action: runChat,
+	}
+}
+
+func runChat(c *urfave.Context) (err error) {
+	config, err := hostConfig(c)
+	if err != nil {
+		return err
+	}
+	h, err := host.Start(c.Context, config)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, h.Close()) }()
+
+	terminal := console.Console{
+		Client: client.New(h.URL()), System: c.String("system"), JSON: c.Bool("json"),
+		Out: c.App.Writer, Aside: c.App.ErrWriter,
+	}
+	if terminal.Model, err = terminal.Client.Model(c.Context); err != nil {
+		return err
+	}
+	if c.IsSet("prompt") {
+		return terminal.Ask(c.Context, c.StringSlice("prompt"))
+	}
+	return terminal.Talk(c.Context, c.App.Reader)
+}

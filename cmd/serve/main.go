@@ -1,0 +1,60 @@
+// Serve runs a .ninfer artifact behind an OpenAI-compatible HTTP server, and
+// checks it, chats with it and times it. See docs/serve.md.
+package main
+
+import (
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"ninferkit/internal/cli"
+	"ninferkit/internal/server"
+	"ninferkit/internal/server/host"
+)
+
+func main() { cli.Main(newApp(os.Stdin, os.Stdout, os.Stderr)) }
+
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
+	return &urfave.App{
+		Name:      "serve",
+		Usage:     "run a .ninfer artifact on a GPU or a CPU",
+		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench ARTIFACT [flags]",
+		Flags:     slices.Concat(httpFlags(), deviceFlags(), contextFlags(), answerFlags(), refusedFlags()),
+		Action:    serve,
+		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand()},
+		Reader:    stdin,
+		Writer:    stdout,
+		ErrWriter: stderr,
+	}
+}
+
+func httpFlags() []urfave.Flag {
+	const category = "Server"
+	return []urfave.Flag{
+		&urfave.StringFlag{Name: "host", Category: category, Value: "127.0.0.1", Usage: "listen on `ADDRESS`", Action: notEmpty("host")},
+		&urfave.StringFlag{Name: "model-id", Category: category, Usage: "the model's public `NAME`", DefaultText: "the artifact's name", Action: notEmpty("model-id")},
+		intFlag(category, "port", 8080, 0, 65535, "listen on port `N`; 0 takes a free one"),
+		intFlag(category, "max-request-mib", server.DefaultMaxRequestBytes>>20, 1, 1<<20, "refuse a body of more than `N` MiB"),
+		intFlag(category, "max-concurrency", 1, 1, maxConcurrency, "run `N` requests at once"),
+		intFlag(category, "max-pending-requests", defaultMaxPending, 1, maxCount, "let `N` more requests wait"),
+		intFlag(category, "pending-timeout-ms", defaultPendingMS, 1, maxCount, "let a request wait `N` milliseconds"),
+	}
+}
+
+func serve(c *urfave.Context) error {
+	config, err := hostConfig(c)
+	if err != nil {
+		return err
+	}
+	config.Address = net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port")))
+	config.ModelID = c.String("model-id")
+	config.Server = server.Config{MaxRequestBytes: int64(c.Int("max-request-mib")) << 20, Logger: config.Engine.Logger}
+	config.Engine.MaxConcurrency = c.Int("max-concurrency")
+	config.Engine.MaxPending = c.Int("max-pending-requests")
+	config.Engine.PendingTimeout = milliseconds(c.Int("pending-timeout-ms"))
+	return host.Run(c.Context, config)
+}

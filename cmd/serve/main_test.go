@@ -1,0 +1,136 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"ninferkit/internal/cli"
+	"ninferkit/internal/fixture"
+)
+
+// asCommand makes the test binary act as the command, for tests that need a real process.
+const asCommand = "NINFERKIT_TEST_AS_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+// run runs the command, checks its exit status and returns what it wrote.
+func run(t *testing.T, status int, stdin string, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, errs strings.Builder
+	if got := cli.Run(t.Context(), newApp(strings.NewReader(stdin), &out, &errs), append([]string{"serve"}, args...)); got != status {
+		t.Fatalf("exit status %d, want %d\nstdout: %s\nstderr: %s", got, status, &out, &errs)
+	}
+	return out.String(), errs.String()
+}
+
+func wantText(t *testing.T, got string, pieces ...string) {
+	t.Helper()
+	for _, piece := range pieces {
+		if !strings.Contains(got, piece) {
+			t.Errorf("%q is not in:\n%s", piece, got)
+		}
+	}
+}
+
+func decode[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
+	}
+	return value
+}
+
+func writeFile(t *testing.T, content []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestUsageErrors(t *testing.T) {
+	tests := []struct{ args, want string }{
+		{"", "one .ninfer artifact"},
+		{"a b", "got 2 arguments"},
+		{"smoke", "one .ninfer artifact"},
+		{"F --prot 1", "unknown flag --prot"},
+		{"F --port 65536", "--port must be from 0 to 65535"},
+		{"F --host=", "--host may not be empty"},
+		{"F --model-id=", "--model-id may not be empty"},
+		{"F --device tpu", "--device must be"},
+		{"F --device 0 --exact", "--exact runs only on the CPU"},
+		{"F --gpu-memory lots", "is not a size"},
+		{"F --gpu-memory 0", "--device cpu"},
+		{"F --max-context 0", "--max-context must be"},
+		{"F --kv-capacity auto", "--kv-capacity auto is not supported"},
+		{"F --kv-capacity 100 --max-context 200", "less than --max-context"},
+		{"F --kv-dtype int8", "--kv-dtype int8 is not supported"},
+		{"F --temperature NaN", "--temperature must be from 0 to 2"},
+		{"F --presence-penalty -3", "--presence-penalty must be from -2 to 2"},
+		{"F --top-k -1", "--top-k must be"},
+		{"F --seed x", "--seed must be"},
+		{"F --log-level loud", "--log-level must be"},
+		{"F --spec mtp", "--spec is not supported: this server does not decode speculatively"},
+		{"F --api-key K", "--api-key is not supported"},
+		{"chat F --vision", "--vision is not supported"},
+		{"bench F --prompt-tokens 8,x", "--prompt-tokens must be"},
+		{"bench F --repeats 0", "--repeats must be"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.args, func(t *testing.T) {
+			_, stderr := run(t, cli.ExitUsage, "", strings.Fields(tt.args)...)
+			wantText(t, stderr, tt.want)
+		})
+	}
+}
+
+func TestGPUMemoryComesFromTheEnvironment(t *testing.T) {
+	t.Setenv("NINFER_GPU_MEMORY", "plenty")
+	_, stderr := run(t, cli.ExitUsage, "", "F")
+	wantText(t, stderr, "NINFER_GPU_MEMORY", "plenty")
+}
+
+func TestFailedStarts(t *testing.T) {
+	junk, empty := writeFile(t, []byte("not an artifact")), writeFile(t, nil)
+	tests := []struct {
+		name string
+		args []string
+		want string
+	}{
+		{"no such file", []string{"absent.ninfer", "--port", "0"}, "absent.ninfer"},
+		{"not an artifact", []string{"chat", junk}, junk},
+		{"empty template", []string{"chat", junk, "--chat-template", empty}, "must hold from 1 byte"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			_, stderr := run(t, cli.ExitFailure, "", tt.args...)
+			wantText(t, stderr, tt.want)
+		})
+	}
+}
+
+func TestManualNamesEveryFlag(t *testing.T) {
+	manual, err := os.ReadFile(filepath.Join(fixture.Path(t), "..", "docs", "serve.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	app := newApp(nil, nil, nil)
+	flags := app.Flags
+	for _, command := range app.Commands {
+		flags = append(flags, command.Flags...)
+	}
+	for _, flag := range flags {
+		if name := "`--" + flag.Names()[0]; !strings.Contains(string(manual), name+"`") && !strings.Contains(string(manual), name+" ") {
+			t.Errorf("docs/serve.md does not mention %s`", name)
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	urfave "github.com/urfave/cli/v2"
+
+	"ninferkit/internal/cli"
+)
+
+// unsupported lists the flags of NInfer's server that this one cannot honour.
+// They are known by name, so that a command line copied from there gets a
+// reason and not a guess at a typing error.
+var unsupported = []struct {
+	reason           string
+	toggles, options []string // without and with a value
+}{
+	{
+		"this server does not decode speculatively",
+		[]string{"lm-head-draft"},
+		[]string{"spec", "draft-tokens", "ngram", "ngram-max", "ngram-n", "ngram-min", "ngram-pool-mib"},
+	},
+	{
+		"this server reads text only",
+		[]string{"vision"},
+		[]string{"vision-max-tokens", "vision-limit", "media-cache-mib", "media-live-mib", "media-preprocess-threads"},
+	},
+	{"this server checks no keys, so keep it on loopback or behind a proxy that does", nil, []string{"api-key"}},
+	{"this server sends no CORS headers", []string{"cors"}, nil},
+	{"this server limits the whole output, not the thinking alone", nil, []string{"default-thinking-budget"}},
+	{"this server has no Responses API", nil, []string{"response-store-max-records", "response-store-max-mib"}},
+	{
+		"this server keeps no prompt cache",
+		[]string{"no-prefix-reuse", "auto-save-evicted"},
+		[]string{
+			"device-state-slots", "host-state-slots", "host-kv-mib", "max-private-continuations", "max-shared-prefixes",
+			"max-long-anchors-per-continuation", "context-cost-presets", "slot-save-path", "auto-long-anchors", "turn-checkpoints",
+		},
+	},
+	{"this server logs one line for each request, to stderr", nil, []string{"log-stats-interval-ms", "request-log-jsonl"}},
+}
+
+func refusedFlags() []urfave.Flag {
+	var flags []urfave.Flag
+	for _, group := range unsupported {
+		for _, name := range group.toggles {
+			flags = append(flags, &urfave.BoolFlag{Name: name, Hidden: true, Action: refuse[bool](name, group.reason)})
+		}
+		for _, name := range group.options {
+			flags = append(flags, &urfave.StringFlag{Name: name, Hidden: true, Action: refuse[string](name, group.reason)})
+		}
+	}
+	return flags
+}
+
+func refuse[T any](name, reason string) func(*urfave.Context, T) error {
+	return func(*urfave.Context, T) error {
+		return cli.Usagef("--%s is not supported: %s; leave the flag out", name, reason)
+	}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"ninferkit/internal/cli"
+	"ninferkit/internal/server/smoke"
+)
+
+func smokeCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:      "smoke",
+		Usage:     "check every weight of an artifact, then try it through the server",
+		UsageText: "serve smoke ARTIFACT [flags]",
+		Flags:     slices.Concat([]urfave.Flag{jsonFlag()}, deviceFlags(), contextFlags(), refusedFlags()),
+		Action:    runSmoke,
+	}
+}
+
+func runSmoke(c *urfave.Context) error {
+	config, err := hostConfig(c)
+	if err != nil {
+		return err
+	}
+	report := smoke.Run(c.Context, config)
+	if err := c.Context.Err(); err != nil {
+		return err
+	}
+	if err := show(c, report, printSmoke); err != nil {
+		return err
+	}
+	if !report.Passed {
+		return fmt.Errorf("%s failed the smoke test", config.Artifact)
+	}
+	return nil
+}
+
+// show writes a report as JSON if that was asked for, and otherwise as columns for people.
+func show[R any](c *urfave.Context, report R, text func(io.Writer, R)) error {
+	if c.Bool("json") {
+		return cli.WriteJSON(c.App.Writer, report)
+	}
+	table := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
+	text(table, report)
+	return table.Flush()
+}
+
+func printSmoke(w io.Writer, report *smoke.Report) {
+	for _, check := range report.Checks {
+		verdict := "ok"
+		if !check.Passed {
+			verdict = "FAIL"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\n", verdict, check.Name, check.Detail)
+	}
+	if len(report.Components) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, component := range report.Components {
+		extent := "checked only, not executed"
+		if component.Executed {
+			extent = "checked and executed"
+		}
+		fmt.Fprintf(w, "%s\t%s\n", component.Name, extent)
+	}
+}

@@ -1,0 +1,155 @@
+// Package bench measures how fast an engine reads prompts and writes tokens,
+// and how close that comes to what its device can do.
+//
+// Prompts are random token ids and nothing stops a request early, so the
+// figures do not depend on what the weights say.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"ninferkit/runtime/engine"
+)
+
+// The default workload. A CPU gets a smaller one, so that a large model still
+// finishes in minutes there.
+const (
+	GPUPromptTokens, GPUDecodeTokens = 512, 128
+	CPUPromptTokens, CPUDecodeTokens = 128, 32
+	DefaultRepeats                   = 3
+
+	warmUpTokens = 4
+)
+
+// Workload says what to measure. Zero values take the defaults.
+type Workload struct {
+	PromptTokens []int // one case for each
+	DecodeTokens int   // timed tokens per request, after its first
+	Concurrency  int
+	Repeats      int
+}
+
+// Report is the outcome of [Run].
+type Report struct {
+	Model       string  `json:"model"`
+	Backend     string  `json:"backend"`
+	Device      string  `json:"device"`
+	MemoryBytes int64   `json:"memory_bytes"`
+	LoadSeconds float64 `json:"load_seconds"`
+
+	BytesPerSecond float64 `json:"device_bytes_per_second"`
+	FLOPsPerSecond float64 `json:"device_flops_per_second"`
+
+	DecodeTokens int    `json:"decode_tokens"`
+	Concurrency  int    `json:"concurrency"`
+	Repeats      int    `json:"repeats"`
+	Cases        []Case `json:"cases"`
+}
+
+// Case holds the speeds at one prompt length.
+type Case struct {
+	PromptTokens int   `json:"prompt_tokens"`
+	Prefill      Speed `json:"prefill"`
+	Decode       Speed `json:"decode"`
+}
+
+// Speed is a rate in tokens per second, summed over concurrent requests.
+type Speed struct {
+	Median   float64 `json:"tokens_per_second"`
+	Min      float64 `json:"min"`
+	Max      float64 `json:"max"`
+	Roofline float64 `json:"roofline"`
+	Share    float64 `json:"roofline_share"`
+}
+
+// Run opens the artifact with a context that just holds the workload, and measures it.
+func Run(ctx context.Context, path string, options engine.Options, work Workload) (*Report, error) {
+	// What "auto" means is not known until the engine is open, so it gets room for the GPU's defaults.
+	largest := work.withDefaults(options.Device)
+	options.MaxContext = slices.Max(largest.PromptTokens) + largest.DecodeTokens + 1
+	options.MaxConcurrency = largest.Concurrency
+	options.MaxPending = largest.Concurrency
+	options.KVCapacity = largest.Concurrency * wholePages(options.MaxContext)
+	options.PendingTimeout = 24 * time.Hour
+
+	began := time.Now()
+	e, err := engine.Open(ctx, path, options)
+	if err != nil {
+		return nil, err
+	}
+	defer e.Close()
+	loaded := time.Since(began)
+
+	roof, err := e.Roofline()
+	if err != nil {
+		return nil, fmt.Errorf("measuring the device: %w", err)
+	}
+	info := e.Info()
+	work = work.withDefaults(info.Backend)
+	report := &Report{
+		Model: cmp.Or(info.Name, info.Architecture), Backend: info.Backend, Device: info.Device, MemoryBytes: info.MemoryBytes,
+		LoadSeconds: loaded.Seconds(), BytesPerSecond: roof.BytesPerSecond, FLOPsPerSecond: roof.FLOPsPerSecond,
+		DecodeTokens: work.DecodeTokens, Concurrency: work.Concurrency, Repeats: work.Repeats,
+	}
+	for _, prompt := range work.PromptTokens {
+		shape := round{prompt: prompt, decode: work.DecodeTokens, requests: work.Concurrency}
+		prefills, decodes, err := measure(ctx, e, shape, work.Repeats)
+		if err != nil {
+			return nil, fmt.Errorf("prompts of %d tokens: %w", prompt, err)
+		}
+		prefillRoof, decodeRoof := rooflines(e, roof, shape)
+		report.Cases = append(report.Cases, Case{prompt, summarize(prefills, prefillRoof), summarize(decodes, decodeRoof)})
+	}
+	return report, nil
+}
+
+func (w Workload) withDefaults(device string) Workload {
+	prompt, decode := GPUPromptTokens, GPUDecodeTokens
+	if device == "cpu" {
+		prompt, decode = CPUPromptTokens, CPUDecodeTokens
+	}
+	if len(w.PromptTokens) == 0 {
+		w.PromptTokens = []int{prompt}
+	}
+	w.DecodeTokens = cmp.Or(w.DecodeTokens, decode)
+	w.Concurrency = cmp.Or(w.Concurrency, 1)
+	w.Repeats = cmp.Or(w.Repeats, DefaultRepeats)
+	return w
+}
+
+// wholePages rounds tokens up to a multiple of any KV page size, because
+// requests do not share a page.
+func wholePages(tokens int) int {
+	const page = 256
+	return (tokens + page - 1) / page * page
+}
+
+// costs is the work that a model needs.
+type costs interface {
+	DecodeBytes(context int) float64
+	PrefillFLOPs(tokens int) float64
+}
+
+// rooflines returns the rates at which the device's memory or its arithmetic,
+// whichever is slower, would be busy all the time.
+func rooflines(model costs, roof engine.Roofline, r round) (prefill, decode float64) {
+	seconds := func(bytes, flops float64) float64 {
+		return max(bytes/roof.BytesPerSecond, flops/roof.FLOPsPerSecond)
+	}
+	prefill = float64(r.prompt) / seconds(model.DecodeBytes(0), model.PrefillFLOPs(r.prompt))
+	// A step reads the weights once and the KV of every request.
+	cached := r.requests * (r.prompt + r.decode/2)
+	decode = float64(r.requests) / seconds(model.DecodeBytes(cached), model.PrefillFLOPs(r.requests))
+	return prefill, decode
+}
+
+func summarize(rates []float64, roofline float64) Speed {
+	slices.Sort(rates)
+	n := len(rates)
+	median := (rates[(n-1)/2] + rates[n/2]) / 2
+	return Speed{Median: median, Min: rates[0], Max: rates[n-1], Roofline: roofline, Share: median / roofline}
+}

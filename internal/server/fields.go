@@ -1,0 +1,161 @@
+package server
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"math"
+	"strconv"
+
+	"ninferkit/internal/ordered"
+)
+
+// Fields reads the members of a JSON object by type. Null counts as absent.
+//
+// The first mistake, here or in any object reached from here, is kept for
+// [Fields.Err] under the member's full path, so a parser needs one check at its end.
+type Fields struct {
+	object ordered.Object
+	prefix string
+	read   map[string]bool
+	err    *error
+}
+
+func newFields(object ordered.Object, prefix string, err *error) *Fields {
+	return &Fields{object: object, prefix: prefix, read: map[string]bool{}, err: err}
+}
+
+// Err returns the first mistake.
+func (f *Fields) Err() error { return *f.err }
+
+// Invalid records that a member is malformed. The message continues its path.
+func (f *Fields) Invalid(key, format string, args ...any) {
+	f.Refuse(key, "", format, args...)
+}
+
+// Refuse records that a member will not be served. The message continues its path.
+func (f *Fields) Refuse(key, code, format string, args ...any) {
+	if *f.err == nil {
+		path := f.prefix + key
+		*f.err = Refused(path, code, "%s %s", path, fmt.Sprintf(format, args...))
+	}
+}
+
+// Unread returns the paths of the members that nothing has asked for.
+func (f *Fields) Unread() []string {
+	var keys []string
+	for _, member := range f.object {
+		if member.Value != nil && !f.read[member.Key] {
+			keys = append(keys, f.prefix+member.Key)
+		}
+	}
+	return keys
+}
+
+// Value returns a member as it was parsed, or nil.
+func (f *Fields) Value(key string) any {
+	f.read[key] = true
+	value, _ := f.object.Get(key)
+	return value
+}
+
+// member returns the member if it is a T, and nil otherwise.
+func member[T any](f *Fields, key, kind string) *T {
+	value := f.Value(key)
+	if typed, ok := value.(T); ok {
+		return &typed
+	}
+	if value != nil {
+		f.Invalid(key, "must be %s", kind)
+	}
+	return nil
+}
+
+// Text returns a member that must be a string, or "".
+func (f *Fields) Text(key string) string { return firstOr("", member[string](f, key, "a string")) }
+
+// RequiredText returns a member that must be a string and must be there.
+func (f *Fields) RequiredText(key string) string {
+	if f.Value(key) == nil {
+		f.Invalid(key, "is required")
+	}
+	return f.Text(key)
+}
+
+// Bool returns a member that must be a boolean, or nil.
+func (f *Fields) Bool(key string) *bool { return member[bool](f, key, "true or false") }
+
+// IsTrue reports whether a member that must be a boolean is there and true.
+func (f *Fields) IsTrue(key string) bool { return firstOr(false, f.Bool(key)) }
+
+// Float returns a member that must be a number, or nil.
+func (f *Fields) Float(key string) *float64 {
+	number := member[json.Number](f, key, "a number")
+	if number == nil {
+		return nil
+	}
+	value, _ := number.Float64() // an overflow gives an infinity, which no range admits
+	return &value
+}
+
+// Count returns a member that must be a whole number of 0 or more, or nil.
+// A huge one is lowered to a number that is still beyond every limit.
+func (f *Fields) Count(key string) *int {
+	value := f.Float(key)
+	if value == nil {
+		return nil
+	}
+	if *value < 0 || *value != math.Trunc(*value) {
+		f.Invalid(key, "must be a whole number, 0 or more")
+		return nil
+	}
+	return new(int(min(*value, math.MaxInt32)))
+}
+
+// Seed returns a member that must be a signed or unsigned 64-bit integer, or nil.
+func (f *Fields) Seed(key string) *uint64 {
+	number := member[json.Number](f, key, "an integer")
+	if number == nil {
+		return nil
+	}
+	seed, err := ParseSeed(number.String())
+	if err != nil {
+		f.Invalid(key, "must be an integer of at most 64 bits")
+	}
+	return &seed
+}
+
+// ParseSeed reads a signed or unsigned 64-bit integer as its bits.
+func ParseSeed(text string) (uint64, error) {
+	if signed, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return uint64(signed), nil
+	}
+	return strconv.ParseUint(text, 10, 64)
+}
+
+// RawObject returns a member that must be an object, as it was parsed, or nil.
+func (f *Fields) RawObject(key string) ordered.Object {
+	return firstOr(nil, member[ordered.Object](f, key, "an object"))
+}
+
+// Object returns a member that must be an object. An absent one has no members.
+func (f *Fields) Object(key string) *Fields {
+	return newFields(f.RawObject(key), f.prefix+key+".", f.err)
+}
+
+// Objects yields the items of a member that must be a list of objects. It stops at the first mistake.
+func (f *Fields) Objects(key string) iter.Seq[*Fields] {
+	items := firstOr(nil, member[[]any](f, key, "a list"))
+	return func(yield func(*Fields) bool) {
+		for i, item := range items {
+			place := fmt.Sprintf("%s[%d]", key, i)
+			object, ok := item.(ordered.Object)
+			if !ok {
+				f.Invalid(place, "must be an object")
+			}
+			if f.Err() != nil || !yield(newFields(object, f.prefix+place+".", f.err)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package server
+
+import "time"
+
+// Usage counts the tokens and the time of a request.
+type Usage struct {
+	PromptTokens    int
+	OutputTokens    int           // the stop token included
+	ReasoningTokens int           // the part of OutputTokens spent on thinking
+	Prefill         time.Duration // from admission to the first token
+	Decode          time.Duration // from the first token to the last
+}
+
+// Timings is the object that llama.cpp's server made common. Proxies such as
+// llama-swap prefer it to a protocol's own counts, so no member is ever left out.
+type Timings struct {
+	CacheN              int     `json:"cache_n"`
+	PromptN             int     `json:"prompt_n"`
+	PromptMS            float64 `json:"prompt_ms"`
+	PromptPerTokenMS    float64 `json:"prompt_per_token_ms"`
+	PromptPerSecond     float64 `json:"prompt_per_second"`
+	PredictedN          int     `json:"predicted_n"`
+	PredictedMS         float64 `json:"predicted_ms"`
+	PredictedPerTokenMS float64 `json:"predicted_per_token_ms"`
+	PredictedPerSecond  float64 `json:"predicted_per_second"`
+}
+
+// Timings returns the rates of u. One that cannot be computed is 0.
+func (u Usage) Timings() Timings {
+	t := Timings{
+		PromptN: u.PromptTokens, PromptMS: Milliseconds(u.Prefill),
+		PredictedN: u.OutputTokens, PredictedMS: Milliseconds(u.Decode),
+	}
+	t.PromptPerTokenMS, t.PromptPerSecond = rates(u.PromptTokens, u.Prefill)
+	// The first token belongs to the prefill.
+	t.PredictedPerTokenMS, t.PredictedPerSecond = rates(u.OutputTokens-1, u.Decode)
+	return t
+}
+
+// Milliseconds returns d in milliseconds, with the fraction.
+func Milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+func rates(tokens int, elapsed time.Duration) (msPerToken, perSecond float64) {
+	if tokens <= 0 || elapsed <= 0 {
+		return 0, 0
+	}
+	return Milliseconds(elapsed) / float64(tokens), float64(tokens) / elapsed.Seconds()
+}
