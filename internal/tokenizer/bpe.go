@@ -45,8 +45,12 @@ type rule struct{ rank, result int32 }
 
 func pairKey(left, right int32) uint64 { return uint64(left)<<32 | uint64(right) }
 
-func newBPE(ids map[string]int32, merges []merge) *bpe {
-	b := &bpe{rules: make(map[uint64]rule, len(merges))}
+func newBPE(f *file) (*bpe, error) {
+	ids, err := f.vocabIDs()
+	if err != nil {
+		return nil, err
+	}
+	b := &bpe{rules: make(map[uint64]rule, len(ids))}
 	for i, r := range byteRunes {
 		id, ok := ids[string(r)]
 		if !ok {
@@ -54,10 +58,14 @@ func newBPE(ids map[string]int32, merges []merge) *bpe {
 		}
 		b.byteIDs[i] = id
 	}
-	for rank, m := range merges {
-		b.rules[pairKey(m.left, m.right)] = rule{int32(rank), m.result}
-	}
-	return b
+	rank := int32(0)
+	return b, f.eachMerge(ids, func(m merge) bool {
+		left, hasLeft := ids[m.left]
+		right, hasRight := ids[m.right]
+		b.rules[pairKey(left, right)] = rule{rank, m.result}
+		rank++
+		return hasLeft && hasRight
+	})
 }
 
 // A merger encodes words one at a time, reusing its buffers. It keeps a word as

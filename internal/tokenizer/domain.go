@@ -115,15 +115,22 @@ func (d *Domain) AddedID(text string) (int32, bool) {
 // earlier merge gives a higher count. Single bytes and added tokens come before
 // all merges, and a token that no merge produces counts zero.
 func (d *Domain) MergeOrder() ([]int64, error) {
-	_, merges, err := d.tables()
+	ids, err := d.file.vocabIDs()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
+	}
+	results := make([]int32, 0, len(ids))
+	if err := d.file.eachMerge(ids, func(m merge) bool {
+		results = append(results, m.result)
+		return true
+	}); err != nil {
+		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
 	}
 	counts := make([]int64, d.Count())
-	for rank, m := range merges {
-		counts[m.result] = max(counts[m.result], int64(len(merges)-rank))
+	for rank, id := range results {
+		counts[id] = max(counts[id], int64(len(results)-rank))
 	}
-	top := int64(len(merges) + 1)
+	top := int64(len(results) + 1)
 	for id, text := range d.texts {
 		if _, size := utf8.DecodeRuneInString(text); size == len(text) {
 			counts[id] = top
@@ -133,17 +140,4 @@ func (d *Domain) MergeOrder() ([]int64, error) {
 		counts[token.ID] = top
 	}
 	return counts, nil
-}
-
-// tables returns the id of each text in the vocabulary, and the merges in order.
-func (d *Domain) tables() (map[string]int32, []merge, error) {
-	ids, err := d.file.vocabIDs()
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", tokenizerFile, err)
-	}
-	merges, err := d.file.merges(ids)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", tokenizerFile, err)
-	}
-	return ids, merges, nil
 }

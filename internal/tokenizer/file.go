@@ -116,36 +116,37 @@ func (f *file) addedTokens(configJSON []byte) ([]addedToken, error) {
 }
 
 // A merge joins two adjacent tokens into a third.
-type merge struct{ left, right, result int32 }
+type merge struct {
+	left, right string
+	result      int32
+}
 
-// merges returns the merges from first to last. Each is written either as a
-// pair of strings or as one string with a space in it.
-func (f *file) merges(ids map[string]int32) ([]merge, error) {
+// eachMerge visits the merges from first to last, until visit reports that a
+// part of one is not in the vocabulary.
+func (f *file) eachMerge(ids map[string]int32, visit func(merge) (known bool)) error {
 	raw, ok := f.fields["model.merges"]
 	if !ok {
-		return nil, errors.New("model.merges is missing; only BPE tokenizers have a merge order")
+		return errors.New("model.merges is missing; only BPE tokenizers have a merge order")
 	}
-	merges := make([]merge, 0, len(ids))
 	var joined []byte
-	var unknown error
-	s := &scanner{text: raw}
+	s, index := &scanner{text: raw}, 0
 	s.list('[', ']', func() {
 		left, right := scanMerge(s)
 		joined = append(append(joined[:0], left...), right...)
-		l, hasLeft := ids[left]
-		r, hasRight := ids[right]
-		result, hasResult := ids[string(joined)]
-		if unknown == nil && (!hasLeft || !hasRight || !hasResult) {
-			unknown = fmt.Errorf("model.merges[%d]: %q, %q and %q must all be in model.vocab", len(merges), left, right, joined)
+		if result, ok := ids[string(joined)]; !ok || !visit(merge{left, right, result}) {
+			s.stop(fmt.Errorf("%q, %q and %q must all be in model.vocab", left, right, joined))
 		}
-		merges = append(merges, merge{l, r, result})
+		if s.err == nil {
+			index++
+		}
 	})
 	if err := s.finish(); err != nil {
-		return nil, fmt.Errorf("model.merges: %w", err)
+		return fmt.Errorf("model.merges[%d]: %w", index, err)
 	}
-	return merges, unknown
+	return nil
 }
 
+// scanMerge reads a pair of strings, or one string with a space in it.
 func scanMerge(s *scanner) (left, right string) {
 	if !s.accept('[') {
 		left, right, _ = strings.Cut(s.str(), " ")

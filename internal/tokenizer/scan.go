@@ -20,11 +20,15 @@ type scanner struct {
 	err   error
 }
 
-func (s *scanner) fail(want string) {
+func (s *scanner) stop(err error) {
 	if s.err == nil {
-		s.err = fmt.Errorf("expected %s at byte %d of %d", want, s.pos, len(s.text))
+		s.err = err
 	}
 	s.pos = len(s.text)
+}
+
+func (s *scanner) fail(want string) {
+	s.stop(fmt.Errorf("expected %s at byte %d of %d", want, s.pos, len(s.text)))
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
@@ -87,18 +91,18 @@ func (s *scanner) object(member func(key string)) {
 
 func (s *scanner) str() string {
 	s.expect('"')
-	start, escaped := s.pos, false
-	for i := start; i < len(s.text) && s.text[i] >= ' '; i++ {
-		switch s.text[i] {
+	text, start, escaped := s.text, s.pos, false
+	for i := start; i < len(text) && text[i] >= ' '; i++ {
+		switch text[i] {
 		case '\\':
 			escaped = true
 			i++
 		case '"':
 			s.pos = i + 1
 			if escaped {
-				return s.unescape(s.text[start-1 : s.pos])
+				return s.unescape(text[start-1 : s.pos])
 			}
-			return s.text[start:i]
+			return text[start:i]
 		}
 	}
 	s.fail("a complete string")

@@ -48,11 +48,11 @@ func Load(tokenizerJSON, configJSON []byte) (*Tokenizer, error) {
 			controls = append(controls, token)
 		}
 	}
-	ids, merges, err := d.tables()
+	tables, err := newBPE(d.file)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
 	}
-	t := &Tokenizer{Domain: d, pipeline: p, bpe: newBPE(ids, merges), all: newTrie(d.added), controls: newTrie(controls)}
+	t := &Tokenizer{Domain: d, pipeline: p, bpe: tables, all: newTrie(d.added), controls: newTrie(controls)}
 	t.decodeVocabulary()
 	return t, nil
 }
