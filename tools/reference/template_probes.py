@@ -81,8 +81,8 @@ def render(source: str) -> str:
     """Render a template with the environment that transformers uses for chats."""
     variables = dict(CONTEXT)
     conversations = [variables.pop("messages")]
-    texts, _ = render_jinja_template(conversations, chat_template=source, **variables)
-    return str(texts[0])
+    # The result is a pair whose first item holds one text for each conversation.
+    return render_jinja_template(conversations, chat_template=source, **variables)[0][0]
 
 
 def main() -> None:

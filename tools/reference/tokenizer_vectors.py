@@ -32,7 +32,7 @@ ALPHABETS = [
     "0123456789",
     "\u0663\u0967\u00b2\u00bd\u2167\uff15",  # other numbers
     "    \t\n\r",
-    " \u00a0\u2003\u3000\u2028\u0085\x0b\x0c\x1c\u200b\ufeff",  # spaces, and look-alikes
+    " \u00a0\u2003\u3000\u2028\u0085\x0b\x0c\x1c\u200b\ufeff",  # more or less spaces
     ".,;:!?'\"-_()[]{}<>|/\\#=+*&",
     "\x00\x04\x1b\x7f\u00ad\ufffd\ufdd0",
     "\u00e9\u00fc\u00df\u00f1\u212b\u2126\u0130\u017f\u212a",
