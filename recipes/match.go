@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,8 +131,13 @@ func (r *resolver) hint(text string) string {
 	}
 	slices.Sort(patterns)
 	patterns = slices.DeleteFunc(slices.Compact(patterns), func(p string) bool { return p == text })
-	if strings.Contains(text, "*") {
-		return suggest.Hint(text, patterns)
+	if !strings.Contains(text, "*") {
+		patterns = append(names, patterns...)
 	}
-	return suggest.Hint(text, append(names, patterns...))
+	// Whoever is far from every name has probably used the checkpoint's own.
+	example := ""
+	if i := slices.IndexFunc(r.all, func(s *state) bool { return s.layer >= 0 && len(s.Inputs) > 0 }); i >= 0 {
+		example = "; names look like " + r.all[i].Name
+	}
+	return cmp.Or(suggest.Hint(text, patterns), example)
 }

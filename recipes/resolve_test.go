@@ -132,6 +132,7 @@ func TestResolveErrors(t *testing.T) {
 		{"misspelled name", withRules("match: text/layers/1/gaet" + fp32), `3:11: no parameter matches "text/layers/1/gaet"; did you mean "text/layers/1/gate"?`},
 		{"misspelled pattern", withRules(`match: "text/layer/*/up"` + fp32), `did you mean "text/layers/*/up"?`},
 		{"misspelled component", withRules(`match: "mpt/*"` + fp32), `did you mean "mtp/*"?`},
+		{"a checkpoint's name", withRules("match: lm_head.weight" + fp32), "names look like text/layers/0/gate"},
 		{"missing prefix", withRules("match: gate" + fp32), `did you mean "*/gate"?`},
 		{"one bad pattern of a list", withRules("match: [text/head, text/haed]" + fp32), `3:23: no parameter matches "text/haed"`},
 		{"one bad alternative", withRules(`match: "*/{gate,upp}"` + fp32), `no parameter matches "*/upp"; did you mean "*/up"?`},
@@ -169,6 +170,15 @@ func TestResolveReportsEveryRule(t *testing.T) {
 	if err == nil || !strings.HasPrefix(err.Error(), "r.yaml:3:") || strings.Count(err.Error(), "r.yaml:") != 3 {
 		t.Errorf("error = %v, want three faults in the file's order", err)
 	}
+}
+
+func TestCutsAreBounded(t *testing.T) {
+	var rules []string
+	for row := range maxPieces {
+		rules = append(rules, fmt.Sprintf("match: a, format: fp32, rows: [%d, %d]", row, row+1))
+	}
+	_, err := Resolve(Model{Parameters: []Parameter{{Name: "a", Shape: []int64{1000}, Format: quant.BF16}}}, mustParse(t, withRules(rules...)))
+	wantOneError(t, err, "already cut into 64 pieces")
 }
 
 func TestResolveRefusesAParameterWithoutAShape(t *testing.T) {

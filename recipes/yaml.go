@@ -1,27 +1,19 @@
 package recipes
 
 import (
-	"bytes"
 	"errors"
 	"math"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
-	maxValues  = 50_000  // with aliases expanded
-	maxText    = 4 << 20 // bytes of keys and strings, with aliases expanded
-	maxNesting = 32
+	maxValues = 50_000  // with aliases expanded
+	maxText   = 4 << 20 // bytes of keys and strings, with aliases expanded
 )
 
 // A node is a YAML value that remembers where it was written. Its methods treat
@@ -122,7 +114,7 @@ func (r *yamlReader) document(data []byte) ast.Node {
 	if err != nil {
 		var syntax yaml.Error
 		if errors.As(err, &syntax) {
-			r.fail(syntax.GetToken(), "invalid YAML: %s%s", syntax.GetMessage(), quotingHint(tokens, syntax.GetToken()))
+			r.fail(syntax.GetToken(), "invalid YAML: %s%s", syntax.GetMessage(), syntaxHint(tokens, syntax.GetToken()))
 		} else {
 			r.fail(nil, "invalid YAML: %v", err)
 		}
@@ -142,57 +134,6 @@ func (r *yamlReader) document(data []byte) ast.Node {
 		r.fail(nil, `the recipe is empty; begin it with "version: 1"`)
 	}
 	return body
-}
-
-// tokenize accepts text as editors save it: with a byte-order mark, in UTF-16,
-// or with any line ending.
-func (r *yamlReader) tokenize(data []byte) token.Tokens {
-	if len(data) > maxFileBytes {
-		r.fail(nil, "the file is larger than the %d KiB that a recipe may have", maxFileBytes>>10)
-		return nil
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
-	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		r.fail(nil, "the file is not UTF-8 text; save it as UTF-8")
-		return nil
-	}
-	tokens := lexer.Tokenize(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
-	r.checkNesting(tokens)
-	return tokens
-}
-
-// checkNesting runs before the parser, whose memory grows with the square of the depth.
-func (r *yamlReader) checkNesting(tokens token.Tokens) {
-	brackets, markers, line := 0, 0, 0
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			markers, line = 0, t.Position.Line
-		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			markers++
-		}
-		if brackets+markers > maxNesting {
-			r.fail(t, "values are nested more than %d deep", maxNesting)
-			return
-		}
-	}
-}
-
-// quotingHint explains a syntax error on a line where a pattern was probably
-// taken for YAML's own punctuation.
-func quotingHint(tokens token.Tokens, at *token.Token) string {
-	for _, t := range tokens {
-		punctuation := t.Type == token.AliasType || t.Type == token.MappingStartType || t.Type == token.SequenceStartType
-		if punctuation && at != nil && t.Position.Line == at.Position.Line {
-			return "; put quotes around a pattern that begins with *, { or [, or that stands inside [...]"
-		}
-	}
-	return ""
 }
 
 func (r *yamlReader) convert(tree ast.Node) *node {

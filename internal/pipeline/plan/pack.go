@@ -110,7 +110,7 @@ func (p *packer) add(pieces []piece, shape []int64) error {
 		end := begin + elements(piece.shape())
 		piece.parts = append(piece.parts, format.Part{Object: object.ID, Begin: begin, End: end})
 		piece.whole = len(pieces) == 1 && slices.Equal(shape, piece.Shape)
-		weight.Members = append(weight.Members, Member{piece.Parameter, piece.Begin, piece.End, piece.Selection.Source})
+		weight.Members = append(weight.Members, Member{piece.Parameter, piece.Begin, piece.End, piece.Source})
 		begin = end
 	}
 	p.weights = append(p.weights, weight)
