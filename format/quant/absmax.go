@@ -16,28 +16,28 @@ const (
 	// enough to stay in the first-level cache and to sum their loss in float32.
 	blockCols = 4096
 
-	// Adding and then subtracting roundingBias rounds to an integer, ties to even.
-	roundingBias = 3 << 22
+	// Adding roundingBias rounds to an integer, ties to even, and leaves that
+	// integer in the low bits.
+	roundingBias     = 3 << 22
+	roundingBiasBits = 0x4B400000
 
 	signBit      = 1 << 31
 	fp16Infinity = 0x7C00
 )
 
-// laneSums holds the loss of one block as eight vector lanes collect it:
-// columns 2i and 2i+1 go to lane i mod 8.
+// laneSums holds the loss of one block as eight vector lanes collect it: of
+// every 32 columns, lane i takes 2i, 2i+1, 2i+16 and 2i+17.
 type laneSums struct {
-	squaredError, squaredValues, maxError [8]float32
+	squaredError, squaredValues, maxSquaredError [8]float32
 }
 
 func (s *laneSums) total() Loss {
 	sum := func(v *[8]float32) float64 {
 		return float64(((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7])))
 	}
-	var largest uint32
-	for _, e := range s.maxError {
-		largest = max(largest, math.Float32bits(e))
-	}
-	return Loss{sum(&s.squaredError), sum(&s.squaredValues), float64(math.Float32frombits(largest))}
+	// In binary floating point the root of a rounded square is the number itself.
+	maxError := float32(math.Sqrt(float64(peak(s.maxSquaredError[:]))))
+	return Loss{sum(&s.squaredError), sum(&s.squaredValues), float64(maxError)}
 }
 
 // quantizeRow encodes src into the one row of dst.
@@ -115,24 +115,32 @@ func (c codec) round(codes *[maxGroupSize]int8, values []float32, scale float32,
 	if scale != 0 {
 		inverse = 1 / scale
 	}
-	nearest := func(x float32) float32 {
-		code := float32(float32(x*inverse)+roundingBias) - roundingBias
-		if code < c.low {
-			return c.low
-		} else if code > c.high {
-			return c.high
+	low, high := int32(c.low), int32(c.high)
+	nearest := func(x float32) (code int8, squaredError float32) {
+		biased := int32(math.Float32bits(float32(x*inverse) + roundingBias))
+		q := min(max(biased-roundingBiasBits, low), high)
+		e := x - float32(float32(q)*scale)
+		return int8(q), float32(e * e)
+	}
+	for col := 0; col < len(values); col += 32 {
+		x, q := (*[32]float32)(values[col:]), (*[32]int8)(codes[col:])
+		for lane := range 8 {
+			i, j := 2*lane, 2*lane+16
+			var e0, e1, e2, e3 float32
+			q[i], e0 = nearest(x[i])
+			q[i+1], e1 = nearest(x[i+1])
+			q[j], e2 = nearest(x[j])
+			q[j+1], e3 = nearest(x[j+1])
+			sums.squaredError[lane] += (e0 + e1) + (e2 + e3)
+			sums.squaredValues[lane] += (square(x[i]) + square(x[i+1])) + (square(x[j]) + square(x[j+1]))
+			sums.maxSquaredError[lane] = larger(sums.maxSquaredError[lane], larger(larger(e0, e1), larger(e2, e3)))
 		}
-		return code
 	}
-	for i := 0; i+1 < len(values); i += 2 {
-		x, y := values[i], values[i+1]
-		p, q := nearest(x), nearest(y)
-		codes[i], codes[i+1] = int8(p), int8(q)
+}
 
-		d, e, lane := x-float32(p*scale), y-float32(q*scale), i/2%8
-		sums.squaredError[lane] += float32(d*d) + float32(e*e)
-		sums.squaredValues[lane] += float32(x*x) + float32(y*y)
-		sums.maxError[lane] = math.Float32frombits(max(
-			math.Float32bits(sums.maxError[lane]), math.Float32bits(d)&^signBit, math.Float32bits(e)&^signBit))
-	}
+func square(x float32) float32 { return float32(x * x) }
+
+// larger is max for numbers without a sign, and spares its tests for NaN and -0.
+func larger(x, y float32) float32 {
+	return math.Float32frombits(max(math.Float32bits(x), math.Float32bits(y)))
 }

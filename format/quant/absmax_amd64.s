@@ -39,23 +39,26 @@ peaks:
 	// Scales and their reciprocals. A zero group gets 0 for both; no other scale is below 2^-24.
 	VPXOR   Y0, Y0, Y0
 	VPXOR   Y1, Y1, Y1
-	VMOVDQU splat3f800000<>+0(SB), Y2
+	VPXOR   Y2, Y2, Y2
+	VMOVDQU splat3f800000<>+0(SB), Y3
 	XORQ    CX, CX
 
 scales:
-	VMOVDQU   (SP)(CX*4), Y3
-	VPCMPEQD  Y0, Y3, Y4
-	VDIVPS    splat40e00000<>+0(SB), Y3, Y3
-	VCVTPS2PH $0x00, Y3, X5
-	VCVTPH2PS X5, Y3
-	VPANDN    splat33800000<>+0(SB), Y4, Y5
-	VPMAXSD   Y5, Y3, Y3
-	VPMAXSD   Y3, Y1, Y1
-	VMOVDQU   Y3, 288(SP)(CX*4)
-	VCVTPS2PH $0x00, Y3, 864(SP)(CX*2)
-	VDIVPS    Y3, Y2, Y5
-	VPANDN    Y5, Y4, Y5
-	VMOVDQU   Y5, 576(SP)(CX*4)
+	VMOVDQU   (SP)(CX*4), Y4
+	VPCMPEQD  Y0, Y4, Y5
+	VDIVPS    splat40e00000<>+0(SB), Y4, Y4
+	VCVTPS2PH $0x00, Y4, X6
+	VCVTPH2PS X6, Y4
+	VPANDN    splat33800000<>+0(SB), Y5, Y6
+	VPMAXSD   Y6, Y4, Y4
+	VPMAXSD   Y4, Y1, Y1
+	VMOVDQU   Y4, 288(SP)(CX*4)
+	VCVTPS2PH $0x00, Y4, 864(SP)(CX*2)
+	VDIVPS    Y4, Y3, Y6
+	VPANDN    Y6, Y5, Y6
+	VMOVDQU   Y6, 576(SP)(CX*4)
+	VMULPS    (SP)(CX*4), Y6, Y6
+	VPMAXSD   Y6, Y2, Y2
 	ADDQ      $0x08, CX
 	CMPQ      CX, AX
 	JL        scales
@@ -65,165 +68,295 @@ scales:
 	MOVB      CL, ok+48(FP)
 	JNE       done
 
-	// Codes and loss.
-	MOVQ    src+0(FP), CX
-	MOVQ    base+16(FP), DX
-	MOVQ    scales+32(FP), BX
-	VMOVDQU splat4b400000<>+0(SB), Y2
-	VPXOR   Y3, Y3, Y3
-	VPXOR   Y4, Y4, Y4
-	VPXOR   Y5, Y5, Y5
-	XORQ    SI, SI
+	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
+	VPCMPGTD splat40e80000<>+0(SB), Y2, Y2
+	VPTEST   Y2, Y2
+	JNE      clamp
+	MOVQ     src+0(FP), CX
+	MOVQ     base+16(FP), DX
+	MOVQ     scales+32(FP), BX
+	VPXOR    Y2, Y2, Y2
+	VPXOR    Y3, Y3, Y3
+	VPXOR    Y4, Y4, Y4
+	XORQ     SI, SI
 
 codes:
-	MOVW         864(SP)(SI*2), DI
+	MOVWLZX      864(SP)(SI*2), DI
 	MOVW         DI, (BX)(SI*2)
 	VBROADCASTSS 288(SP)(SI*4), Y0
 	VBROADCASTSS 576(SP)(SI*4), Y1
-	VMOVDQU      (CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y8
-	VADDPS       Y2, Y8, Y8
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y8, Y8
-	VPMINSD      splat4b400007<>+0(SB), Y8, Y8
-	VSUBPS       Y2, Y8, Y9
-	VMULPS       Y0, Y9, Y9
-	VSUBPS       Y9, Y6, Y9
-	VPAND        splat7fffffff<>+0(SB), Y9, Y9
-	VPMAXSD      Y9, Y5, Y5
-	VMULPS       Y1, Y7, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y10, Y10
-	VPMINSD      splat4b400007<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
-	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y7, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y9, Y9, Y9
-	VMULPS       Y11, Y11, Y11
-	VADDPS       Y11, Y9, Y9
-	VADDPS       Y9, Y3, Y3
-	VPSLLD       $0x10, Y10, Y10
-	VPBLENDW     $0xaa, Y10, Y8, Y8
-	VMOVDQU      32(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y9, Y9
-	VPMINSD      splat4b400007<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
-	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y11
-	VADDPS       Y2, Y11, Y11
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y11, Y11
-	VPMINSD      splat4b400007<>+0(SB), Y11, Y11
-	VSUBPS       Y2, Y11, Y12
-	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y12, Y12, Y12
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y11, Y11
-	VPBLENDW     $0xaa, Y11, Y9, Y9
-	VPACKSSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      64(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y9, Y9
-	VPMINSD      splat4b400007<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
-	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y11
-	VADDPS       Y2, Y11, Y11
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y11, Y11
-	VPMINSD      splat4b400007<>+0(SB), Y11, Y11
-	VSUBPS       Y2, Y11, Y12
-	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y12, Y12, Y12
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y11, Y11
-	VPBLENDW     $0xaa, Y11, Y9, Y9
-	VMOVDQU      96(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
 	VMULPS       Y1, Y6, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y10, Y10
-	VPMINSD      splat4b400007<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y12
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y12, Y12
+	VPSLLD       $0x10, Y10, Y13
+	VPBLENDW     $0xaa, Y13, Y9, Y13
+	VPSLLD       $0x10, Y12, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
 	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y6, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y1, Y7, Y1
-	VADDPS       Y2, Y1, Y1
-	VPMAXSD      splat4b3ffff8<>+0(SB), Y1, Y1
-	VPMINSD      splat4b400007<>+0(SB), Y1, Y1
-	VSUBPS       Y2, Y1, Y12
 	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y12, Y8, Y12
+	VMULPS       Y5, Y5, Y5
 	VMULPS       Y6, Y6, Y6
 	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
 	VMULPS       Y11, Y11, Y11
 	VMULPS       Y12, Y12, Y12
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y12, Y4, Y4
+	VADDPS       Y10, Y9, Y9
 	VADDPS       Y12, Y11, Y11
-	VADDPS       Y11, Y3, Y3
-	VPSLLD       $0x10, Y1, Y1
-	VPBLENDW     $0xaa, Y1, Y10, Y10
-	VPACKSSWB    Y10, Y9, Y9
-	VPERMQ       $0xd8, Y9, Y9
-	VPAND        splat0f0f0f0f<>+0(SB), Y8, Y8
-	VPMADDUBSW   splat10011001<>+0(SB), Y8, Y8
-	VPAND        splat0f0f0f0f<>+0(SB), Y9, Y9
-	VPMADDUBSW   splat10011001<>+0(SB), Y9, Y9
-	VPACKUSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      Y8, (DX)
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      64(CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      96(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VPAND        splat0f0f0f0f<>+0(SB), Y13, Y13
+	VPMADDUBSW   splat10011001<>+0(SB), Y13, Y13
+	VPAND        splat0f0f0f0f<>+0(SB), Y12, Y12
+	VPMADDUBSW   splat10011001<>+0(SB), Y12, Y12
+	VPACKUSWB    Y12, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VMOVDQU      Y13, (DX)
 	ADDQ         $0x00000080, CX
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x01, SI
 	CMPQ         SI, AX
 	JL           codes
 	MOVQ         sums+40(FP), AX
-	VMOVDQU      Y3, (AX)
-	VMOVDQU      Y4, 32(AX)
-	VMOVDQU      Y5, 64(AX)
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
+	JMP          done
+
+clamp:
+	MOVQ  src+0(FP), CX
+	MOVQ  base+16(FP), DX
+	MOVQ  scales+32(FP), BX
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	XORQ  SI, SI
+
+clampedCodes:
+	MOVWLZX      864(SP)(SI*2), DI
+	MOVW         DI, (BX)(SI*2)
+	VBROADCASTSS 288(SP)(SI*4), Y0
+	VBROADCASTSS 576(SP)(SI*4), Y1
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y12
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y12, Y12
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y12, Y12
+	VPMINSD      splat4b400007<>+0(SB), Y9, Y9
+	VPMINSD      splat4b400007<>+0(SB), Y10, Y10
+	VPMINSD      splat4b400007<>+0(SB), Y11, Y11
+	VPMINSD      splat4b400007<>+0(SB), Y12, Y12
+	VPSLLD       $0x10, Y10, Y13
+	VPBLENDW     $0xaa, Y13, Y9, Y13
+	VPSLLD       $0x10, Y12, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y12, Y12
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y12, Y8, Y12
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y12, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y12, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      64(CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      96(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3ffff8<>+0(SB), Y1, Y1
+	VPMINSD      splat4b400007<>+0(SB), Y9, Y9
+	VPMINSD      splat4b400007<>+0(SB), Y10, Y10
+	VPMINSD      splat4b400007<>+0(SB), Y11, Y11
+	VPMINSD      splat4b400007<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VPAND        splat0f0f0f0f<>+0(SB), Y13, Y13
+	VPMADDUBSW   splat10011001<>+0(SB), Y13, Y13
+	VPAND        splat0f0f0f0f<>+0(SB), Y12, Y12
+	VPMADDUBSW   splat10011001<>+0(SB), Y12, Y12
+	VPACKUSWB    Y12, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VMOVDQU      Y13, (DX)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x01, SI
+	CMPQ         SI, AX
+	JL           clampedCodes
+	MOVQ         sums+40(FP), AX
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
 
 done:
 	VZEROUPPER
@@ -259,11 +392,11 @@ DATA splat7f7fffff<>+16(SB)/8, $0x7f7fffff7f7fffff
 DATA splat7f7fffff<>+24(SB)/8, $0x7f7fffff7f7fffff
 GLOBL splat7f7fffff<>(SB), RODATA|NOPTR, $32
 
-DATA splat4b400000<>+0(SB)/8, $0x4b4000004b400000
-DATA splat4b400000<>+8(SB)/8, $0x4b4000004b400000
-DATA splat4b400000<>+16(SB)/8, $0x4b4000004b400000
-DATA splat4b400000<>+24(SB)/8, $0x4b4000004b400000
-GLOBL splat4b400000<>(SB), RODATA|NOPTR, $32
+DATA splat40e80000<>+0(SB)/8, $0x40e8000040e80000
+DATA splat40e80000<>+8(SB)/8, $0x40e8000040e80000
+DATA splat40e80000<>+16(SB)/8, $0x40e8000040e80000
+DATA splat40e80000<>+24(SB)/8, $0x40e8000040e80000
+GLOBL splat40e80000<>(SB), RODATA|NOPTR, $32
 
 DATA splatffff0000<>+0(SB)/8, $0xffff0000ffff0000
 DATA splatffff0000<>+8(SB)/8, $0xffff0000ffff0000
@@ -271,23 +404,11 @@ DATA splatffff0000<>+16(SB)/8, $0xffff0000ffff0000
 DATA splatffff0000<>+24(SB)/8, $0xffff0000ffff0000
 GLOBL splatffff0000<>(SB), RODATA|NOPTR, $32
 
-DATA splat4b3ffff8<>+0(SB)/8, $0x4b3ffff84b3ffff8
-DATA splat4b3ffff8<>+8(SB)/8, $0x4b3ffff84b3ffff8
-DATA splat4b3ffff8<>+16(SB)/8, $0x4b3ffff84b3ffff8
-DATA splat4b3ffff8<>+24(SB)/8, $0x4b3ffff84b3ffff8
-GLOBL splat4b3ffff8<>(SB), RODATA|NOPTR, $32
-
-DATA splat4b400007<>+0(SB)/8, $0x4b4000074b400007
-DATA splat4b400007<>+8(SB)/8, $0x4b4000074b400007
-DATA splat4b400007<>+16(SB)/8, $0x4b4000074b400007
-DATA splat4b400007<>+24(SB)/8, $0x4b4000074b400007
-GLOBL splat4b400007<>(SB), RODATA|NOPTR, $32
-
-DATA splat7fffffff<>+0(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffff<>+8(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffff<>+16(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffff<>+24(SB)/8, $0x7fffffff7fffffff
-GLOBL splat7fffffff<>(SB), RODATA|NOPTR, $32
+DATA splat4b400000<>+0(SB)/8, $0x4b4000004b400000
+DATA splat4b400000<>+8(SB)/8, $0x4b4000004b400000
+DATA splat4b400000<>+16(SB)/8, $0x4b4000004b400000
+DATA splat4b400000<>+24(SB)/8, $0x4b4000004b400000
+GLOBL splat4b400000<>(SB), RODATA|NOPTR, $32
 
 DATA splat0f0f0f0f<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA splat0f0f0f0f<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
@@ -300,6 +421,18 @@ DATA splat10011001<>+8(SB)/8, $0x1001100110011001
 DATA splat10011001<>+16(SB)/8, $0x1001100110011001
 DATA splat10011001<>+24(SB)/8, $0x1001100110011001
 GLOBL splat10011001<>(SB), RODATA|NOPTR, $32
+
+DATA splat4b3ffff8<>+0(SB)/8, $0x4b3ffff84b3ffff8
+DATA splat4b3ffff8<>+8(SB)/8, $0x4b3ffff84b3ffff8
+DATA splat4b3ffff8<>+16(SB)/8, $0x4b3ffff84b3ffff8
+DATA splat4b3ffff8<>+24(SB)/8, $0x4b3ffff84b3ffff8
+GLOBL splat4b3ffff8<>(SB), RODATA|NOPTR, $32
+
+DATA splat4b400007<>+0(SB)/8, $0x4b4000074b400007
+DATA splat4b400007<>+8(SB)/8, $0x4b4000074b400007
+DATA splat4b400007<>+16(SB)/8, $0x4b4000074b400007
+DATA splat4b400007<>+24(SB)/8, $0x4b4000074b400007
+GLOBL splat4b400007<>(SB), RODATA|NOPTR, $32
 
 // func quantizeQ5(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
 // Requires: AVX, AVX2, F16C
@@ -336,23 +469,26 @@ peaks:
 	// Scales and their reciprocals. A zero group gets 0 for both; no other scale is below 2^-24.
 	VPXOR   Y0, Y0, Y0
 	VPXOR   Y1, Y1, Y1
-	VMOVDQU splat3f800000<>+0(SB), Y2
+	VPXOR   Y2, Y2, Y2
+	VMOVDQU splat3f800000<>+0(SB), Y3
 	XORQ    CX, CX
 
 scales:
-	VMOVDQU   (SP)(CX*4), Y3
-	VPCMPEQD  Y0, Y3, Y4
-	VDIVPS    splat41700000<>+0(SB), Y3, Y3
-	VCVTPS2PH $0x00, Y3, X5
-	VCVTPH2PS X5, Y3
-	VPANDN    splat33800000<>+0(SB), Y4, Y5
-	VPMAXSD   Y5, Y3, Y3
-	VPMAXSD   Y3, Y1, Y1
-	VMOVDQU   Y3, 288(SP)(CX*4)
-	VCVTPS2PH $0x00, Y3, 864(SP)(CX*2)
-	VDIVPS    Y3, Y2, Y5
-	VPANDN    Y5, Y4, Y5
-	VMOVDQU   Y5, 576(SP)(CX*4)
+	VMOVDQU   (SP)(CX*4), Y4
+	VPCMPEQD  Y0, Y4, Y5
+	VDIVPS    splat41700000<>+0(SB), Y4, Y4
+	VCVTPS2PH $0x00, Y4, X6
+	VCVTPH2PS X6, Y4
+	VPANDN    splat33800000<>+0(SB), Y5, Y6
+	VPMAXSD   Y6, Y4, Y4
+	VPMAXSD   Y4, Y1, Y1
+	VMOVDQU   Y4, 288(SP)(CX*4)
+	VCVTPS2PH $0x00, Y4, 864(SP)(CX*2)
+	VDIVPS    Y4, Y3, Y6
+	VPANDN    Y6, Y5, Y6
+	VMOVDQU   Y6, 576(SP)(CX*4)
+	VMULPS    (SP)(CX*4), Y6, Y6
+	VPMAXSD   Y6, Y2, Y2
 	ADDQ      $0x08, CX
 	CMPQ      CX, AX
 	JL        scales
@@ -362,171 +498,307 @@ scales:
 	MOVB      CL, ok+48(FP)
 	JNE       done
 
-	// Codes and loss.
-	MOVQ    src+0(FP), CX
-	MOVQ    base+16(FP), DX
-	MOVQ    scales+32(FP), BX
-	MOVQ    high+24(FP), SI
-	VMOVDQU splat4b400000<>+0(SB), Y2
-	VPXOR   Y3, Y3, Y3
-	VPXOR   Y4, Y4, Y4
-	VPXOR   Y5, Y5, Y5
-	XORQ    DI, DI
+	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
+	VPCMPGTD splat41740000<>+0(SB), Y2, Y2
+	VPTEST   Y2, Y2
+	JNE      clamp
+	MOVQ     src+0(FP), CX
+	MOVQ     base+16(FP), DX
+	MOVQ     scales+32(FP), BX
+	MOVQ     high+24(FP), SI
+	VPXOR    Y2, Y2, Y2
+	VPXOR    Y3, Y3, Y3
+	VPXOR    Y4, Y4, Y4
+	XORQ     DI, DI
 
 codes:
-	MOVW         864(SP)(DI*2), R8
+	MOVWLZX      864(SP)(DI*2), R8
 	MOVW         R8, (BX)(DI*2)
 	VBROADCASTSS 288(SP)(DI*4), Y0
 	VBROADCASTSS 576(SP)(DI*4), Y1
-	VMOVDQU      (CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y8
-	VADDPS       Y2, Y8, Y8
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y8, Y8
-	VPMINSD      splat4b40000f<>+0(SB), Y8, Y8
-	VSUBPS       Y2, Y8, Y9
-	VMULPS       Y0, Y9, Y9
-	VSUBPS       Y9, Y6, Y9
-	VPAND        splat7fffffff<>+0(SB), Y9, Y9
-	VPMAXSD      Y9, Y5, Y5
-	VMULPS       Y1, Y7, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y10, Y10
-	VPMINSD      splat4b40000f<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
-	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y7, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y9, Y9, Y9
-	VMULPS       Y11, Y11, Y11
-	VADDPS       Y11, Y9, Y9
-	VADDPS       Y9, Y3, Y3
-	VPSLLD       $0x10, Y10, Y10
-	VPBLENDW     $0xaa, Y10, Y8, Y8
-	VMOVDQU      32(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y9, Y9
-	VPMINSD      splat4b40000f<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
-	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y11
-	VADDPS       Y2, Y11, Y11
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y11, Y11
-	VPMINSD      splat4b40000f<>+0(SB), Y11, Y11
-	VSUBPS       Y2, Y11, Y12
-	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y12, Y12, Y12
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y11, Y11
-	VPBLENDW     $0xaa, Y11, Y9, Y9
-	VPACKSSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      64(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y9, Y9
-	VPMINSD      splat4b40000f<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
-	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y11
-	VADDPS       Y2, Y11, Y11
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y11, Y11
-	VPMINSD      splat4b40000f<>+0(SB), Y11, Y11
-	VSUBPS       Y2, Y11, Y12
-	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y12, Y12, Y12
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y11, Y11
-	VPBLENDW     $0xaa, Y11, Y9, Y9
-	VMOVDQU      96(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
 	VMULPS       Y1, Y6, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y10, Y10
-	VPMINSD      splat4b40000f<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y12
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y12, Y12
+	VPSLLD       $0x10, Y10, Y13
+	VPBLENDW     $0xaa, Y13, Y9, Y13
+	VPSLLD       $0x10, Y12, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
 	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y6, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y1, Y7, Y1
-	VADDPS       Y2, Y1, Y1
-	VPMAXSD      splat4b3ffff0<>+0(SB), Y1, Y1
-	VPMINSD      splat4b40000f<>+0(SB), Y1, Y1
-	VSUBPS       Y2, Y1, Y12
 	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y12, Y8, Y12
+	VMULPS       Y5, Y5, Y5
 	VMULPS       Y6, Y6, Y6
 	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
 	VMULPS       Y11, Y11, Y11
 	VMULPS       Y12, Y12, Y12
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y12, Y4, Y4
+	VADDPS       Y10, Y9, Y9
 	VADDPS       Y12, Y11, Y11
-	VADDPS       Y11, Y3, Y3
-	VPSLLD       $0x10, Y1, Y1
-	VPBLENDW     $0xaa, Y1, Y10, Y10
-	VPACKSSWB    Y10, Y9, Y9
-	VPERMQ       $0xd8, Y9, Y9
-	VPMOVMSKB    Y8, R8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      64(CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      96(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VPMOVMSKB    Y13, R8
 	MOVL         R8, (SI)
-	VPMOVMSKB    Y9, R8
+	VPMOVMSKB    Y12, R8
 	MOVL         R8, 4(SI)
 	ADDQ         $0x00000008, SI
-	VPAND        splat0f0f0f0f<>+0(SB), Y8, Y8
-	VPMADDUBSW   splat10011001<>+0(SB), Y8, Y8
-	VPAND        splat0f0f0f0f<>+0(SB), Y9, Y9
-	VPMADDUBSW   splat10011001<>+0(SB), Y9, Y9
-	VPACKUSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      Y8, (DX)
+	VPAND        splat0f0f0f0f<>+0(SB), Y13, Y13
+	VPMADDUBSW   splat10011001<>+0(SB), Y13, Y13
+	VPAND        splat0f0f0f0f<>+0(SB), Y12, Y12
+	VPMADDUBSW   splat10011001<>+0(SB), Y12, Y12
+	VPACKUSWB    Y12, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VMOVDQU      Y13, (DX)
 	ADDQ         $0x00000080, CX
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x01, DI
 	CMPQ         DI, AX
 	JL           codes
 	MOVQ         sums+40(FP), AX
-	VMOVDQU      Y3, (AX)
-	VMOVDQU      Y4, 32(AX)
-	VMOVDQU      Y5, 64(AX)
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
+	JMP          done
+
+clamp:
+	MOVQ  src+0(FP), CX
+	MOVQ  base+16(FP), DX
+	MOVQ  scales+32(FP), BX
+	MOVQ  high+24(FP), SI
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	XORQ  DI, DI
+
+clampedCodes:
+	MOVWLZX      864(SP)(DI*2), R8
+	MOVW         R8, (BX)(DI*2)
+	VBROADCASTSS 288(SP)(DI*4), Y0
+	VBROADCASTSS 576(SP)(DI*4), Y1
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y12
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y12, Y12
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y12, Y12
+	VPMINSD      splat4b40000f<>+0(SB), Y9, Y9
+	VPMINSD      splat4b40000f<>+0(SB), Y10, Y10
+	VPMINSD      splat4b40000f<>+0(SB), Y11, Y11
+	VPMINSD      splat4b40000f<>+0(SB), Y12, Y12
+	VPSLLD       $0x10, Y10, Y13
+	VPBLENDW     $0xaa, Y13, Y9, Y13
+	VPSLLD       $0x10, Y12, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y12, Y12
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y12, Y8, Y12
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y12, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y12, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      64(CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      96(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3ffff0<>+0(SB), Y1, Y1
+	VPMINSD      splat4b40000f<>+0(SB), Y9, Y9
+	VPMINSD      splat4b40000f<>+0(SB), Y10, Y10
+	VPMINSD      splat4b40000f<>+0(SB), Y11, Y11
+	VPMINSD      splat4b40000f<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VPMOVMSKB    Y13, R8
+	MOVL         R8, (SI)
+	VPMOVMSKB    Y12, R8
+	MOVL         R8, 4(SI)
+	ADDQ         $0x00000008, SI
+	VPAND        splat0f0f0f0f<>+0(SB), Y13, Y13
+	VPMADDUBSW   splat10011001<>+0(SB), Y13, Y13
+	VPAND        splat0f0f0f0f<>+0(SB), Y12, Y12
+	VPMADDUBSW   splat10011001<>+0(SB), Y12, Y12
+	VPACKUSWB    Y12, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VMOVDQU      Y13, (DX)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x01, DI
+	CMPQ         DI, AX
+	JL           clampedCodes
+	MOVQ         sums+40(FP), AX
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
 
 done:
 	VZEROUPPER
@@ -537,6 +809,12 @@ DATA splat41700000<>+8(SB)/8, $0x4170000041700000
 DATA splat41700000<>+16(SB)/8, $0x4170000041700000
 DATA splat41700000<>+24(SB)/8, $0x4170000041700000
 GLOBL splat41700000<>(SB), RODATA|NOPTR, $32
+
+DATA splat41740000<>+0(SB)/8, $0x4174000041740000
+DATA splat41740000<>+8(SB)/8, $0x4174000041740000
+DATA splat41740000<>+16(SB)/8, $0x4174000041740000
+DATA splat41740000<>+24(SB)/8, $0x4174000041740000
+GLOBL splat41740000<>(SB), RODATA|NOPTR, $32
 
 DATA splat4b3ffff0<>+0(SB)/8, $0x4b3ffff04b3ffff0
 DATA splat4b3ffff0<>+8(SB)/8, $0x4b3ffff04b3ffff0
@@ -585,23 +863,26 @@ peaks:
 	// Scales and their reciprocals. A zero group gets 0 for both; no other scale is below 2^-24.
 	VPXOR   Y0, Y0, Y0
 	VPXOR   Y1, Y1, Y1
-	VMOVDQU splat3f800000<>+0(SB), Y2
+	VPXOR   Y2, Y2, Y2
+	VMOVDQU splat3f800000<>+0(SB), Y3
 	XORQ    CX, CX
 
 scales:
-	VMOVDQU   (SP)(CX*4), Y3
-	VPCMPEQD  Y0, Y3, Y4
-	VDIVPS    splat41f80000<>+0(SB), Y3, Y3
-	VCVTPS2PH $0x00, Y3, X5
-	VCVTPH2PS X5, Y3
-	VPANDN    splat33800000<>+0(SB), Y4, Y5
-	VPMAXSD   Y5, Y3, Y3
-	VPMAXSD   Y3, Y1, Y1
-	VMOVDQU   Y3, 288(SP)(CX*4)
-	VCVTPS2PH $0x00, Y3, 864(SP)(CX*2)
-	VDIVPS    Y3, Y2, Y5
-	VPANDN    Y5, Y4, Y5
-	VMOVDQU   Y5, 576(SP)(CX*4)
+	VMOVDQU   (SP)(CX*4), Y4
+	VPCMPEQD  Y0, Y4, Y5
+	VDIVPS    splat41f80000<>+0(SB), Y4, Y4
+	VCVTPS2PH $0x00, Y4, X6
+	VCVTPH2PS X6, Y4
+	VPANDN    splat33800000<>+0(SB), Y5, Y6
+	VPMAXSD   Y6, Y4, Y4
+	VPMAXSD   Y4, Y1, Y1
+	VMOVDQU   Y4, 288(SP)(CX*4)
+	VCVTPS2PH $0x00, Y4, 864(SP)(CX*2)
+	VDIVPS    Y4, Y3, Y6
+	VPANDN    Y6, Y5, Y6
+	VMOVDQU   Y6, 576(SP)(CX*4)
+	VMULPS    (SP)(CX*4), Y6, Y6
+	VPMAXSD   Y6, Y2, Y2
 	ADDQ      $0x08, CX
 	CMPQ      CX, AX
 	JL        scales
@@ -611,155 +892,133 @@ scales:
 	MOVB      CL, ok+48(FP)
 	JNE       done
 
-	// Codes and loss.
-	MOVQ    src+0(FP), CX
-	MOVQ    base+16(FP), DX
-	MOVQ    scales+32(FP), BX
-	MOVQ    high+24(FP), SI
-	VMOVDQU splat4b400000<>+0(SB), Y2
-	VPXOR   Y3, Y3, Y3
-	VPXOR   Y4, Y4, Y4
-	VPXOR   Y5, Y5, Y5
-	XORQ    DI, DI
+	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
+	VPCMPGTD splat41fa0000<>+0(SB), Y2, Y2
+	VPTEST   Y2, Y2
+	JNE      clamp
+	MOVQ     src+0(FP), CX
+	MOVQ     base+16(FP), DX
+	MOVQ     scales+32(FP), BX
+	MOVQ     high+24(FP), SI
+	VPXOR    Y2, Y2, Y2
+	VPXOR    Y3, Y3, Y3
+	VPXOR    Y4, Y4, Y4
+	XORQ     DI, DI
 
 codes:
-	MOVW         864(SP)(DI*2), R8
+	MOVWLZX      864(SP)(DI*2), R8
 	MOVW         R8, (BX)(DI*2)
 	VBROADCASTSS 288(SP)(DI*4), Y0
 	VBROADCASTSS 576(SP)(DI*4), Y1
-	VMOVDQU      (CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y8
-	VADDPS       Y2, Y8, Y8
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y8, Y8
-	VPMINSD      splat4b40001f<>+0(SB), Y8, Y8
-	VSUBPS       Y2, Y8, Y9
-	VMULPS       Y0, Y9, Y9
-	VSUBPS       Y9, Y6, Y9
-	VPAND        splat7fffffff<>+0(SB), Y9, Y9
-	VPMAXSD      Y9, Y5, Y5
-	VMULPS       Y1, Y7, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y10, Y10
-	VPMINSD      splat4b40001f<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
-	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y7, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y9, Y9, Y9
-	VMULPS       Y11, Y11, Y11
-	VADDPS       Y11, Y9, Y9
-	VADDPS       Y9, Y3, Y3
-	VPSLLD       $0x10, Y10, Y10
-	VPBLENDW     $0xaa, Y10, Y8, Y8
-	VMOVDQU      32(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y9, Y9
-	VPMINSD      splat4b40001f<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
-	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y11
-	VADDPS       Y2, Y11, Y11
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y11, Y11
-	VPMINSD      splat4b40001f<>+0(SB), Y11, Y11
-	VSUBPS       Y2, Y11, Y12
-	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y12, Y12, Y12
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y11, Y11
-	VPBLENDW     $0xaa, Y11, Y9, Y9
-	VPACKSSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      64(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y9, Y9
-	VPMINSD      splat4b40001f<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
-	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y11
-	VADDPS       Y2, Y11, Y11
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y11, Y11
-	VPMINSD      splat4b40001f<>+0(SB), Y11, Y11
-	VSUBPS       Y2, Y11, Y12
-	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y10, Y10, Y10
-	VMULPS       Y12, Y12, Y12
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y11, Y11
-	VPBLENDW     $0xaa, Y11, Y9, Y9
-	VMOVDQU      96(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
 	VMULPS       Y1, Y6, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y10, Y10
-	VPMINSD      splat4b40001f<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y12
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y12, Y12
+	VPSLLD       $0x10, Y10, Y13
+	VPBLENDW     $0xaa, Y13, Y9, Y13
+	VPSLLD       $0x10, Y12, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
 	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y6, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y1, Y7, Y1
-	VADDPS       Y2, Y1, Y1
-	VPMAXSD      splat4b3fffe0<>+0(SB), Y1, Y1
-	VPMINSD      splat4b40001f<>+0(SB), Y1, Y1
-	VSUBPS       Y2, Y1, Y12
 	VMULPS       Y0, Y12, Y12
-	VSUBPS       Y12, Y7, Y12
-	VPAND        splat7fffffff<>+0(SB), Y12, Y12
-	VPMAXSD      Y12, Y5, Y5
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y12, Y8, Y12
+	VMULPS       Y5, Y5, Y5
 	VMULPS       Y6, Y6, Y6
 	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
 	VMULPS       Y11, Y11, Y11
 	VMULPS       Y12, Y12, Y12
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y12, Y4, Y4
+	VADDPS       Y10, Y9, Y9
 	VADDPS       Y12, Y11, Y11
-	VADDPS       Y11, Y3, Y3
-	VPSLLD       $0x10, Y1, Y1
-	VPBLENDW     $0xaa, Y1, Y10, Y10
-	VPACKSSWB    Y10, Y9, Y9
-	VPERMQ       $0xd8, Y9, Y9
-	VPAND        splat30303030<>+0(SB), Y8, Y0
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      64(CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      96(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VPAND        splat30303030<>+0(SB), Y13, Y0
 	VPMADDUBSW   splat04010401<>+0(SB), Y0, Y0
 	VPMADDWD     splat00100001<>+0(SB), Y0, Y0
 	VPSRLD       $0x04, Y0, Y0
-	VPAND        splat30303030<>+0(SB), Y9, Y1
+	VPAND        splat30303030<>+0(SB), Y12, Y1
 	VPMADDUBSW   splat04010401<>+0(SB), Y1, Y1
 	VPMADDWD     splat00100001<>+0(SB), Y1, Y1
 	VPSRLD       $0x04, Y1, Y1
@@ -769,22 +1028,189 @@ codes:
 	VPACKUSWB    X1, X0, X0
 	VMOVDQU      X0, (SI)
 	ADDQ         $0x00000010, SI
-	VPAND        splat0f0f0f0f<>+0(SB), Y8, Y8
-	VPMADDUBSW   splat10011001<>+0(SB), Y8, Y8
-	VPAND        splat0f0f0f0f<>+0(SB), Y9, Y9
-	VPMADDUBSW   splat10011001<>+0(SB), Y9, Y9
-	VPACKUSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      Y8, (DX)
+	VPAND        splat0f0f0f0f<>+0(SB), Y13, Y13
+	VPMADDUBSW   splat10011001<>+0(SB), Y13, Y13
+	VPAND        splat0f0f0f0f<>+0(SB), Y12, Y12
+	VPMADDUBSW   splat10011001<>+0(SB), Y12, Y12
+	VPACKUSWB    Y12, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VMOVDQU      Y13, (DX)
 	ADDQ         $0x00000080, CX
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x01, DI
 	CMPQ         DI, AX
 	JL           codes
 	MOVQ         sums+40(FP), AX
-	VMOVDQU      Y3, (AX)
-	VMOVDQU      Y4, 32(AX)
-	VMOVDQU      Y5, 64(AX)
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
+	JMP          done
+
+clamp:
+	MOVQ  src+0(FP), CX
+	MOVQ  base+16(FP), DX
+	MOVQ  scales+32(FP), BX
+	MOVQ  high+24(FP), SI
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	XORQ  DI, DI
+
+clampedCodes:
+	MOVWLZX      864(SP)(DI*2), R8
+	MOVW         R8, (BX)(DI*2)
+	VBROADCASTSS 288(SP)(DI*4), Y0
+	VBROADCASTSS 576(SP)(DI*4), Y1
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y12
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y12, Y12
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y12, Y12
+	VPMINSD      splat4b40001f<>+0(SB), Y9, Y9
+	VPMINSD      splat4b40001f<>+0(SB), Y10, Y10
+	VPMINSD      splat4b40001f<>+0(SB), Y11, Y11
+	VPMINSD      splat4b40001f<>+0(SB), Y12, Y12
+	VPSLLD       $0x10, Y10, Y13
+	VPBLENDW     $0xaa, Y13, Y9, Y13
+	VPSLLD       $0x10, Y12, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y12, Y12
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y12, Y8, Y12
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y12, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y12, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      64(CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      96(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3fffe0<>+0(SB), Y1, Y1
+	VPMINSD      splat4b40001f<>+0(SB), Y9, Y9
+	VPMINSD      splat4b40001f<>+0(SB), Y10, Y10
+	VPMINSD      splat4b40001f<>+0(SB), Y11, Y11
+	VPMINSD      splat4b40001f<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y14
+	VPBLENDW     $0xaa, Y14, Y11, Y14
+	VPACKSSWB    Y14, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VPAND        splat30303030<>+0(SB), Y13, Y0
+	VPMADDUBSW   splat04010401<>+0(SB), Y0, Y0
+	VPMADDWD     splat00100001<>+0(SB), Y0, Y0
+	VPSRLD       $0x04, Y0, Y0
+	VPAND        splat30303030<>+0(SB), Y12, Y1
+	VPMADDUBSW   splat04010401<>+0(SB), Y1, Y1
+	VPMADDWD     splat00100001<>+0(SB), Y1, Y1
+	VPSRLD       $0x04, Y1, Y1
+	VPACKUSDW    Y1, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSWB    X1, X0, X0
+	VMOVDQU      X0, (SI)
+	ADDQ         $0x00000010, SI
+	VPAND        splat0f0f0f0f<>+0(SB), Y13, Y13
+	VPMADDUBSW   splat10011001<>+0(SB), Y13, Y13
+	VPAND        splat0f0f0f0f<>+0(SB), Y12, Y12
+	VPMADDUBSW   splat10011001<>+0(SB), Y12, Y12
+	VPACKUSWB    Y12, Y13, Y13
+	VPERMQ       $0xd8, Y13, Y13
+	VMOVDQU      Y13, (DX)
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x01, DI
+	CMPQ         DI, AX
+	JL           clampedCodes
+	MOVQ         sums+40(FP), AX
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
 
 done:
 	VZEROUPPER
@@ -796,17 +1222,11 @@ DATA splat41f80000<>+16(SB)/8, $0x41f8000041f80000
 DATA splat41f80000<>+24(SB)/8, $0x41f8000041f80000
 GLOBL splat41f80000<>(SB), RODATA|NOPTR, $32
 
-DATA splat4b3fffe0<>+0(SB)/8, $0x4b3fffe04b3fffe0
-DATA splat4b3fffe0<>+8(SB)/8, $0x4b3fffe04b3fffe0
-DATA splat4b3fffe0<>+16(SB)/8, $0x4b3fffe04b3fffe0
-DATA splat4b3fffe0<>+24(SB)/8, $0x4b3fffe04b3fffe0
-GLOBL splat4b3fffe0<>(SB), RODATA|NOPTR, $32
-
-DATA splat4b40001f<>+0(SB)/8, $0x4b40001f4b40001f
-DATA splat4b40001f<>+8(SB)/8, $0x4b40001f4b40001f
-DATA splat4b40001f<>+16(SB)/8, $0x4b40001f4b40001f
-DATA splat4b40001f<>+24(SB)/8, $0x4b40001f4b40001f
-GLOBL splat4b40001f<>(SB), RODATA|NOPTR, $32
+DATA splat41fa0000<>+0(SB)/8, $0x41fa000041fa0000
+DATA splat41fa0000<>+8(SB)/8, $0x41fa000041fa0000
+DATA splat41fa0000<>+16(SB)/8, $0x41fa000041fa0000
+DATA splat41fa0000<>+24(SB)/8, $0x41fa000041fa0000
+GLOBL splat41fa0000<>(SB), RODATA|NOPTR, $32
 
 DATA splat30303030<>+0(SB)/8, $0x3030303030303030
 DATA splat30303030<>+8(SB)/8, $0x3030303030303030
@@ -825,6 +1245,18 @@ DATA splat00100001<>+8(SB)/8, $0x0010000100100001
 DATA splat00100001<>+16(SB)/8, $0x0010000100100001
 DATA splat00100001<>+24(SB)/8, $0x0010000100100001
 GLOBL splat00100001<>(SB), RODATA|NOPTR, $32
+
+DATA splat4b3fffe0<>+0(SB)/8, $0x4b3fffe04b3fffe0
+DATA splat4b3fffe0<>+8(SB)/8, $0x4b3fffe04b3fffe0
+DATA splat4b3fffe0<>+16(SB)/8, $0x4b3fffe04b3fffe0
+DATA splat4b3fffe0<>+24(SB)/8, $0x4b3fffe04b3fffe0
+GLOBL splat4b3fffe0<>(SB), RODATA|NOPTR, $32
+
+DATA splat4b40001f<>+0(SB)/8, $0x4b40001f4b40001f
+DATA splat4b40001f<>+8(SB)/8, $0x4b40001f4b40001f
+DATA splat4b40001f<>+16(SB)/8, $0x4b40001f4b40001f
+DATA splat4b40001f<>+24(SB)/8, $0x4b40001f4b40001f
+GLOBL splat4b40001f<>(SB), RODATA|NOPTR, $32
 
 // func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
 // Requires: AVX, AVX2, F16C
@@ -857,23 +1289,26 @@ peaks:
 	// Scales and their reciprocals. A zero group gets 0 for both; no other scale is below 2^-24.
 	VPXOR   Y0, Y0, Y0
 	VPXOR   Y1, Y1, Y1
-	VMOVDQU splat3f800000<>+0(SB), Y2
+	VPXOR   Y2, Y2, Y2
+	VMOVDQU splat3f800000<>+0(SB), Y3
 	XORQ    CX, CX
 
 scales:
-	VMOVDQU   (SP)(CX*4), Y3
-	VPCMPEQD  Y0, Y3, Y4
-	VDIVPS    splat42fe0000<>+0(SB), Y3, Y3
-	VCVTPS2PH $0x00, Y3, X5
-	VCVTPH2PS X5, Y3
-	VPANDN    splat33800000<>+0(SB), Y4, Y5
-	VPMAXSD   Y5, Y3, Y3
-	VPMAXSD   Y3, Y1, Y1
-	VMOVDQU   Y3, 544(SP)(CX*4)
-	VCVTPS2PH $0x00, Y3, 1632(SP)(CX*2)
-	VDIVPS    Y3, Y2, Y5
-	VPANDN    Y5, Y4, Y5
-	VMOVDQU   Y5, 1088(SP)(CX*4)
+	VMOVDQU   (SP)(CX*4), Y4
+	VPCMPEQD  Y0, Y4, Y5
+	VDIVPS    splat42fe0000<>+0(SB), Y4, Y4
+	VCVTPS2PH $0x00, Y4, X6
+	VCVTPH2PS X6, Y4
+	VPANDN    splat33800000<>+0(SB), Y5, Y6
+	VPMAXSD   Y6, Y4, Y4
+	VPMAXSD   Y4, Y1, Y1
+	VMOVDQU   Y4, 544(SP)(CX*4)
+	VCVTPS2PH $0x00, Y4, 1632(SP)(CX*2)
+	VDIVPS    Y4, Y3, Y6
+	VPANDN    Y6, Y5, Y6
+	VMOVDQU   Y6, 1088(SP)(CX*4)
+	VMULPS    (SP)(CX*4), Y6, Y6
+	VPMAXSD   Y6, Y2, Y2
 	ADDQ      $0x08, CX
 	CMPQ      CX, AX
 	JL        scales
@@ -883,95 +1318,171 @@ scales:
 	MOVB      CL, ok+48(FP)
 	JNE       done
 
-	// Codes and loss.
-	MOVQ    src+0(FP), CX
-	MOVQ    base+16(FP), DX
-	MOVQ    scales+32(FP), BX
-	VMOVDQU splat4b400000<>+0(SB), Y2
-	VPXOR   Y3, Y3, Y3
-	VPXOR   Y4, Y4, Y4
-	VPXOR   Y5, Y5, Y5
-	XORQ    SI, SI
+	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
+	VPCMPGTD splat42fe8000<>+0(SB), Y2, Y2
+	VPTEST   Y2, Y2
+	JNE      clamp
+	MOVQ     src+0(FP), CX
+	MOVQ     base+16(FP), DX
+	MOVQ     scales+32(FP), BX
+	VPXOR    Y2, Y2, Y2
+	VPXOR    Y3, Y3, Y3
+	VPXOR    Y4, Y4, Y4
+	XORQ     SI, SI
 
 codes:
-	MOVW         1632(SP)(SI*2), DI
+	MOVWLZX      1632(SP)(SI*2), DI
 	MOVW         DI, (BX)(SI*2)
 	VBROADCASTSS 544(SP)(SI*4), Y0
 	VBROADCASTSS 1088(SP)(SI*4), Y1
-	VMOVDQU      (CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y8
-	VADDPS       Y2, Y8, Y8
-	VPMAXSD      splat4b3fff81<>+0(SB), Y8, Y8
-	VPMINSD      splat4b40007f<>+0(SB), Y8, Y8
-	VSUBPS       Y2, Y8, Y9
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y13
+	VPBLENDW     $0xaa, Y13, Y11, Y13
+	VPACKSSWB    Y13, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
 	VMULPS       Y0, Y9, Y9
-	VSUBPS       Y9, Y6, Y9
-	VPAND        splat7fffffff<>+0(SB), Y9, Y9
-	VPMAXSD      Y9, Y5, Y5
-	VMULPS       Y1, Y7, Y10
-	VADDPS       Y2, Y10, Y10
-	VPMAXSD      splat4b3fff81<>+0(SB), Y10, Y10
-	VPMINSD      splat4b40007f<>+0(SB), Y10, Y10
-	VSUBPS       Y2, Y10, Y11
-	VMULPS       Y0, Y11, Y11
-	VSUBPS       Y11, Y7, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
-	VMULPS       Y6, Y6, Y6
-	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
-	VMULPS       Y9, Y9, Y9
-	VMULPS       Y11, Y11, Y11
-	VADDPS       Y11, Y9, Y9
-	VADDPS       Y9, Y3, Y3
-	VPSLLD       $0x10, Y10, Y10
-	VPBLENDW     $0xaa, Y10, Y8, Y8
-	VMOVDQU      32(CX), Y7
-	VPSLLD       $0x10, Y7, Y6
-	VPAND        splatffff0000<>+0(SB), Y7, Y7
-	VMULPS       Y1, Y6, Y9
-	VADDPS       Y2, Y9, Y9
-	VPMAXSD      splat4b3fff81<>+0(SB), Y9, Y9
-	VPMINSD      splat4b40007f<>+0(SB), Y9, Y9
-	VSUBPS       Y2, Y9, Y10
 	VMULPS       Y0, Y10, Y10
-	VSUBPS       Y10, Y6, Y10
-	VPAND        splat7fffffff<>+0(SB), Y10, Y10
-	VPMAXSD      Y10, Y5, Y5
-	VMULPS       Y1, Y7, Y1
-	VADDPS       Y2, Y1, Y1
-	VPMAXSD      splat4b3fff81<>+0(SB), Y1, Y1
-	VPMINSD      splat4b40007f<>+0(SB), Y1, Y1
-	VSUBPS       Y2, Y1, Y11
 	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
 	VSUBPS       Y11, Y7, Y11
-	VPAND        splat7fffffff<>+0(SB), Y11, Y11
-	VPMAXSD      Y11, Y5, Y5
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
 	VMULPS       Y6, Y6, Y6
 	VMULPS       Y7, Y7, Y7
-	VADDPS       Y7, Y6, Y6
-	VADDPS       Y6, Y4, Y4
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
 	VMULPS       Y10, Y10, Y10
 	VMULPS       Y11, Y11, Y11
-	VADDPS       Y11, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	VPSLLD       $0x10, Y1, Y1
-	VPBLENDW     $0xaa, Y1, Y9, Y9
-	VPACKSSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VMOVDQU      Y8, (DX)
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      Y12, (DX)
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x01, SI
 	CMPQ         SI, AX
 	JL           codes
 	MOVQ         sums+40(FP), AX
-	VMOVDQU      Y3, (AX)
-	VMOVDQU      Y4, 32(AX)
-	VMOVDQU      Y5, 64(AX)
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
+	JMP          done
+
+clamp:
+	MOVQ  src+0(FP), CX
+	MOVQ  base+16(FP), DX
+	MOVQ  scales+32(FP), BX
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	XORQ  SI, SI
+
+clampedCodes:
+	MOVWLZX      1632(SP)(SI*2), DI
+	MOVW         DI, (BX)(SI*2)
+	VBROADCASTSS 544(SP)(SI*4), Y0
+	VBROADCASTSS 1088(SP)(SI*4), Y1
+	VMOVDQU      (CX), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        splatffff0000<>+0(SB), Y6, Y6
+	VMOVDQU      32(CX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        splatffff0000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y5, Y9
+	VMULPS       Y1, Y6, Y10
+	VMULPS       Y1, Y7, Y11
+	VMULPS       Y1, Y8, Y1
+	VADDPS       splat4b400000<>+0(SB), Y9, Y9
+	VADDPS       splat4b400000<>+0(SB), Y10, Y10
+	VADDPS       splat4b400000<>+0(SB), Y11, Y11
+	VADDPS       splat4b400000<>+0(SB), Y1, Y1
+	VPMAXSD      splat4b3fff81<>+0(SB), Y9, Y9
+	VPMAXSD      splat4b3fff81<>+0(SB), Y10, Y10
+	VPMAXSD      splat4b3fff81<>+0(SB), Y11, Y11
+	VPMAXSD      splat4b3fff81<>+0(SB), Y1, Y1
+	VPMINSD      splat4b40007f<>+0(SB), Y9, Y9
+	VPMINSD      splat4b40007f<>+0(SB), Y10, Y10
+	VPMINSD      splat4b40007f<>+0(SB), Y11, Y11
+	VPMINSD      splat4b40007f<>+0(SB), Y1, Y1
+	VPSLLD       $0x10, Y10, Y12
+	VPBLENDW     $0xaa, Y12, Y9, Y12
+	VPSLLD       $0x10, Y1, Y13
+	VPBLENDW     $0xaa, Y13, Y11, Y13
+	VPACKSSWB    Y13, Y12, Y12
+	VPERMQ       $0xd8, Y12, Y12
+	VSUBPS       splat4b400000<>+0(SB), Y9, Y9
+	VSUBPS       splat4b400000<>+0(SB), Y10, Y10
+	VSUBPS       splat4b400000<>+0(SB), Y11, Y11
+	VSUBPS       splat4b400000<>+0(SB), Y1, Y1
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y0, Y11, Y11
+	VMULPS       Y0, Y1, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y6, Y10
+	VSUBPS       Y11, Y7, Y11
+	VSUBPS       Y1, Y8, Y1
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y8, Y8, Y8
+	VADDPS       Y6, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y1, Y1, Y1
+	VPMAXSD      Y9, Y4, Y4
+	VPMAXSD      Y10, Y4, Y4
+	VPMAXSD      Y11, Y4, Y4
+	VPMAXSD      Y1, Y4, Y4
+	VADDPS       Y10, Y9, Y9
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMOVDQU      Y12, (DX)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x01, SI
+	CMPQ         SI, AX
+	JL           clampedCodes
+	MOVQ         sums+40(FP), AX
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
 
 done:
 	VZEROUPPER
@@ -982,6 +1493,12 @@ DATA splat42fe0000<>+8(SB)/8, $0x42fe000042fe0000
 DATA splat42fe0000<>+16(SB)/8, $0x42fe000042fe0000
 DATA splat42fe0000<>+24(SB)/8, $0x42fe000042fe0000
 GLOBL splat42fe0000<>(SB), RODATA|NOPTR, $32
+
+DATA splat42fe8000<>+0(SB)/8, $0x42fe800042fe8000
+DATA splat42fe8000<>+8(SB)/8, $0x42fe800042fe8000
+DATA splat42fe8000<>+16(SB)/8, $0x42fe800042fe8000
+DATA splat42fe8000<>+24(SB)/8, $0x42fe800042fe8000
+GLOBL splat42fe8000<>(SB), RODATA|NOPTR, $32
 
 DATA splat4b3fff81<>+0(SB)/8, $0x4b3fff814b3fff81
 DATA splat4b3fff81<>+8(SB)/8, $0x4b3fff814b3fff81

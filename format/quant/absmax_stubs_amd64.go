@@ -8,7 +8,7 @@ package quant
 // for each of 1 to 64 groups of 64 BF16 values. It stores the planes and the
 // loss, or nothing if some group has no finite scale.
 //
-// Bound by arithmetic: about 17 vector operations for 8 values, half of them
+// Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
@@ -18,7 +18,7 @@ func quantizeQ4(src *byte, groups int, base *byte, high *byte, scales *byte, sum
 // for each of 1 to 64 groups of 64 BF16 values. It stores the planes and the
 // loss, or nothing if some group has no finite scale.
 //
-// Bound by arithmetic: about 17 vector operations for 8 values, half of them
+// Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
@@ -28,7 +28,7 @@ func quantizeQ5(src *byte, groups int, base *byte, high *byte, scales *byte, sum
 // for each of 1 to 64 groups of 64 BF16 values. It stores the planes and the
 // loss, or nothing if some group has no finite scale.
 //
-// Bound by arithmetic: about 17 vector operations for 8 values, half of them
+// Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
@@ -38,7 +38,7 @@ func quantizeQ6(src *byte, groups int, base *byte, high *byte, scales *byte, sum
 // for each of 1 to 128 groups of 32 BF16 values. It stores the planes and the
 // loss, or nothing if some group has no finite scale.
 //
-// Bound by arithmetic: about 17 vector operations for 8 values, half of them
+// Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape

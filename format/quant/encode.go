@@ -116,17 +116,17 @@ func (m Matrix) cast(i int, x float64) (stored float64, ok bool) {
 // sumSquaresBF16 keeps four sums, so that the additions overlap. Each square is
 // exact in float64, so fused multiply-adds cannot change the result.
 func sumSquaresBF16(src []byte) float64 {
-	square := func(word uint64) float64 {
+	squareOf := func(word uint64) float64 {
 		x := float64(fromBF16(uint16(word)))
 		return x * x
 	}
 	var a, b, c, d float64
 	for ; len(src) >= 8; src = src[8:] {
 		w := binary.LittleEndian.Uint64(src)
-		a, b, c, d = a+square(w), b+square(w>>16), c+square(w>>32), d+square(w>>48)
+		a, b, c, d = a+squareOf(w), b+squareOf(w>>16), c+squareOf(w>>32), d+squareOf(w>>48)
 	}
 	for ; len(src) >= 2; src = src[2:] {
-		a += square(uint64(binary.LittleEndian.Uint16(src)))
+		a += squareOf(uint64(binary.LittleEndian.Uint16(src)))
 	}
 	return a + b + c + d
 }

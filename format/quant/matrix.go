@@ -107,14 +107,15 @@ func (c codec) pack(m Matrix, group int, codes *[maxGroupSize]int8) {
 	for i := range base {
 		base[i] = byte(codes[2*i])&15 | byte(codes[2*i+1])<<4
 	}
-	highBytes := c.highBits * maxGroupSize / 8
-	mask, next := byte(1<<c.highBits-1), 0
-	for i := range highBytes {
-		var b byte
-		for bit := 0; bit < 8; bit, next = bit+c.highBits, next+1 {
-			b |= byte(codes[next]) >> 4 & mask << bit
+	high := m.High[group*c.highBits*maxGroupSize/8:][:c.highBits*maxGroupSize/8]
+	for i := range high {
+		if c.highBits == 1 {
+			q := (*[8]int8)(codes[8*i:])
+			high[i] = byte(q[0]>>4&1 | q[1]>>3&2 | q[2]>>2&4 | q[3]>>1&8 | q[4]&16 | q[5]&16<<1 | q[6]&16<<2 | q[7]&16<<3)
+		} else {
+			q := (*[4]int8)(codes[4*i:])
+			high[i] = byte(q[0]>>4&3 | q[1]>>2&12 | q[2]&48 | q[3]&48<<2)
 		}
-		m.High[group*highBytes+i] = b
 	}
 }
 

@@ -12,22 +12,23 @@ const inOrder = operand.U8(0b11_01_10_00)
 // A rounder holds the registers that live through the loop over groups.
 type rounder struct {
 	format
-	scale, inverse, bias                  reg.VecVirtual
-	squaredError, squaredValues, maxError reg.VecVirtual
+	clamp                                        bool
+	scale, inverse                               reg.VecVirtual
+	squaredError, squaredValues, maxSquaredError reg.VecVirtual
 }
 
-func (k kernel) encodeGroups() {
-	asm.Comment("Codes and loss.")
+// encodeGroups emits the last loop, with or without the clamping of codes, and returns.
+func (k kernel) encodeGroups(label string, clamp bool) {
 	src, base, scales := pointer("src"), pointer("base"), pointer("scales")
 	var high operand.Mem
 	if k.bits == 5 || k.bits == 6 {
 		high = pointer("high")
 	}
-	r := rounder{k.format, asm.YMM(), asm.YMM(), load(splatFloat(roundingBias)), zero(), zero(), zero()}
-	k.eachGroup("codes", 1, func(g reg.Register) {
-		word := asm.GP16()
-		asm.MOVW(k.words.Idx(g, 2), word)
-		asm.MOVW(word, scales.Idx(g, 2))
+	r := rounder{k.format, clamp, asm.YMM(), asm.YMM(), zero(), zero(), zero()}
+	k.eachGroup(label, 1, func(g reg.Register) {
+		word := asm.GP32()
+		asm.MOVWLZX(k.words.Idx(g, 2), word)
+		asm.MOVW(word.As16(), scales.Idx(g, 2))
 		asm.VBROADCASTSS(k.scales.Idx(g, 4), r.scale)
 		asm.VBROADCASTSS(k.inverse.Idx(g, 4), r.inverse)
 		if first := r.codeBytes(src); k.bits == 8 {
@@ -41,55 +42,75 @@ func (k kernel) encodeGroups() {
 		advance(base, vectorBytes)
 	})
 	sums := pointer("sums")
-	for i, v := range []reg.VecVirtual{r.squaredError, r.squaredValues, r.maxError} {
+	for i, v := range []reg.VecVirtual{r.squaredError, r.squaredValues, r.maxSquaredError} {
 		asm.VMOVDQU(v, sums.Offset(i*vectorBytes))
+	}
+	asm.JMP(operand.LabelRef("done"))
+}
+
+// A quad is 32 values as float32: the even and the odd ones of the first 16,
+// then of the rest.
+type quad [4]reg.VecVirtual
+
+func newQuad() quad { return quad{asm.YMM(), asm.YMM(), asm.YMM(), asm.YMM()} }
+
+// each emits one step for all four vectors. Independent instructions that stand
+// side by side keep the processor busy through these long chains.
+func each(step func(i int)) {
+	for i := range len(quad{}) {
+		step(i)
 	}
 }
 
-// codeBytes returns the codes of 32 values, one in each byte.
+// codeBytes returns the codes of 32 values, one in each byte, and adds their loss.
 func (r rounder) codeBytes(src operand.Mem) reg.VecVirtual {
-	first, second := r.codeWords(src), r.codeWords(src.Offset(vectorBytes))
-	asm.VPACKSSWB(second, first, first)
-	asm.VPERMQ(inOrder, first, first)
-	return first
+	x, y, bias := widen(src), newQuad(), splatFloat(roundingBias)
+	each(func(i int) { asm.VMULPS(r.inverse, x[i], y[i]) })
+	each(func(i int) { asm.VADDPS(bias, y[i], y[i]) }) // the low word is now the code
+	if r.clamp {
+		each(func(i int) { asm.VPMAXSD(splatFloat(roundingBias+r.low), y[i], y[i]) })
+		each(func(i int) { asm.VPMINSD(splatFloat(roundingBias+r.high), y[i], y[i]) })
+	}
+	codes := narrow(y)
+	each(func(i int) { asm.VSUBPS(bias, y[i], y[i]) })
+	each(func(i int) { asm.VMULPS(r.scale, y[i], y[i]) })
+	each(func(i int) { asm.VSUBPS(y[i], x[i], y[i]) })
+	each(func(i int) { asm.VMULPS(x[i], x[i], x[i]) })
+	addUp(x, r.squaredValues)
+	each(func(i int) { asm.VMULPS(y[i], y[i], y[i]) })
+	each(func(i int) { asm.VPMAXSD(y[i], r.maxSquaredError, r.maxSquaredError) })
+	addUp(y, r.squaredError)
+	return codes
 }
 
-// codeWords returns the codes of 16 values, one in each word. A shift widens
-// the even values to float32 and a mask the odd ones, so no lane is crossed.
-func (r rounder) codeWords(src operand.Mem) reg.VecVirtual {
-	even, odd := asm.YMM(), load(src)
-	asm.VPSLLD(operand.U8(16), odd, even)
-	asm.VPAND(splat(0xFFFF0000), odd, odd)
-	evenCode, evenError := r.round(even)
-	oddCode, oddError := r.round(odd)
-	addSquares(r.squaredValues, even, odd)
-	addSquares(r.squaredError, evenError, oddError)
-	asm.VPSLLD(operand.U8(16), oddCode, oddCode)
-	asm.VPBLENDW(operand.U8(0b10101010), oddCode, evenCode, evenCode)
-	return evenCode
+// widen uses a shift for the even values and a mask for the odd, so no lane is crossed.
+func widen(src operand.Mem) (x quad) {
+	for i := 0; i < len(x); i += 2 {
+		x[i], x[i+1] = asm.YMM(), load(src.Offset(i/2*vectorBytes))
+		asm.VPSLLD(operand.U8(16), x[i+1], x[i])
+		asm.VPAND(splat(0xFFFF0000), x[i+1], x[i+1])
+	}
+	return x
 }
 
-// round returns roundingBias+code, whose low word is the code, and |x - code*scale|.
-func (r rounder) round(x reg.VecVirtual) (biased, difference reg.VecVirtual) {
-	biased, difference = asm.YMM(), asm.YMM()
-	asm.VMULPS(r.inverse, x, biased)
-	asm.VADDPS(r.bias, biased, biased)
-	asm.VPMAXSD(splatFloat(roundingBias+r.low), biased, biased)
-	asm.VPMINSD(splatFloat(roundingBias+r.high), biased, biased)
-	asm.VSUBPS(r.bias, biased, difference)
-	asm.VMULPS(r.scale, difference, difference)
-	asm.VSUBPS(difference, x, difference)
-	asm.VPAND(splat(0x7FFFFFFF), difference, difference)
-	asm.VPMAXSD(difference, r.maxError, r.maxError)
-	return biased, difference
+// narrow returns the low words of q as bytes, in the order of the source.
+func narrow(q quad) reg.VecVirtual {
+	words := [2]reg.VecVirtual{asm.YMM(), asm.YMM()}
+	for i, w := range words {
+		asm.VPSLLD(operand.U8(16), q[2*i+1], w)
+		asm.VPBLENDW(operand.U8(0b10101010), w, q[2*i], w)
+	}
+	asm.VPACKSSWB(words[1], words[0], words[0])
+	asm.VPERMQ(inOrder, words[0], words[0])
+	return words[0]
 }
 
-// addSquares overwrites x and y.
-func addSquares(sum, x, y reg.VecVirtual) {
-	asm.VMULPS(x, x, x)
-	asm.VMULPS(y, y, y)
-	asm.VADDPS(y, x, x)
-	asm.VADDPS(x, sum, sum)
+// addUp adds (q0 + q1) + (q2 + q3) to sum, and overwrites q.
+func addUp(q quad, sum reg.VecVirtual) {
+	asm.VADDPS(q[1], q[0], q[0])
+	asm.VADDPS(q[3], q[2], q[2])
+	asm.VADDPS(q[2], q[0], q[0])
+	asm.VADDPS(q[0], sum, sum)
 }
 
 // storeNibbles overwrites codes.

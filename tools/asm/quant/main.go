@@ -61,7 +61,7 @@ func (f format) generate() {
 		fmt.Sprintf("for each of 1 to %d groups of %d BF16 values. It stores the planes and the", blockCols/f.group, f.group),
 		"loss, or nothing if some group has no finite scale.",
 		"",
-		"Bound by arithmetic: about 17 vector operations for 8 values, half of them",
+		"Bound by arithmetic: about 15 vector operations for 8 values, half of them",
 		"for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.",
 	)
 	room := blockCols/f.group + 8 // scales are found eight at a time
@@ -72,8 +72,13 @@ func (f format) generate() {
 		words: asm.AllocLocal(2 * room),
 	}
 	k.findPeaks()
-	k.findScales()
-	k.encodeGroups()
+	reach := k.findScales()
+	asm.Comment("Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.")
+	testAbove(reach, f.high+0.25)
+	asm.JNE(operand.LabelRef("clamp"))
+	k.encodeGroups("codes", false)
+	asm.Label("clamp")
+	k.encodeGroups("clampedCodes", true)
 	asm.Label("done")
 	asm.VZEROUPPER()
 	asm.RET()
@@ -113,10 +118,11 @@ func (k kernel) findPeaks() {
 	asm.VMOVDQU(zero(), k.peaks.Idx(k.groups, 4))
 }
 
-func (k kernel) findScales() {
+// findScales returns the largest unrounded code in each lane.
+func (k kernel) findScales() (reach reg.VecVirtual) {
 	asm.Comment("Scales and their reciprocals. A zero group gets 0 for both; no other scale is below 2^-24.")
 	const nearestEven = operand.U8(0)
-	none, largest, one := zero(), zero(), load(splatFloat(1))
+	none, largest, reach, one := zero(), zero(), zero(), load(splatFloat(1))
 	k.eachGroup("scales", 8, func(g reg.Register) {
 		scale, isZero, t := load(k.peaks.Idx(g, 4)), asm.YMM(), asm.YMM()
 		asm.VPCMPEQD(none, scale, isZero)
@@ -131,13 +137,21 @@ func (k kernel) findScales() {
 		asm.VDIVPS(scale, one, t)
 		asm.VPANDN(t, isZero, t)
 		asm.VMOVDQU(t, k.inverse.Idx(g, 4))
+		asm.VMULPS(k.peaks.Idx(g, 4), t, t)
+		asm.VPMAXSD(t, reach, reach)
 	})
 	ok := asm.GP8()
-	asm.VPCMPGTD(splatFloat(math.MaxFloat32), largest, largest)
-	asm.VPTEST(largest, largest)
+	testAbove(largest, math.MaxFloat32)
 	asm.SETEQ(ok)
 	asm.Store(ok, asm.Return("ok"))
 	asm.JNE(operand.LabelRef("done"))
+	return reach
+}
+
+// testAbove clears the zero flag if a lane of v, which it overwrites, exceeds limit or is NaN.
+func testAbove(v reg.VecVirtual, limit float32) {
+	asm.VPCMPGTD(splatFloat(limit), v, v)
+	asm.VPTEST(v, v)
 }
 
 func pointer(parameter string) operand.Mem {
