@@ -14,8 +14,16 @@ import (
 // staging holds hidden files that get their real names all together or not at all.
 type staging struct {
 	overwrite bool
-	files     []*stagedFile // the first is published last
-	folders   []string      // those that were made for the files, outermost first
+	rename    func(from, to string) error // gives a file its real name
+	files     []*stagedFile               // the first is published last
+	folders   []string                    // those that were made for the files, outermost first
+}
+
+func newStaging(overwrite bool) staging {
+	if overwrite {
+		return staging{overwrite: true, rename: os.Rename}
+	}
+	return staging{rename: renameNew}
 }
 
 type stagedFile struct {
@@ -109,9 +117,15 @@ func (s *staging) publish() error {
 			return err
 		}
 		// Nothing can fail after the last rename, so that one replaces its file in a single step.
-		if err := f.publish(s.overwrite, i > 0); err != nil {
+		if s.overwrite && i > 0 {
+			if err := f.displace(); err != nil {
+				return f.explain(err)
+			}
+		}
+		if err := s.rename(f.Name(), f.path); err != nil {
 			return f.explain(err)
 		}
+		f.published = true
 	}
 	syncFolder(filepath.Dir(s.files[0].path))
 	for _, f := range s.files {
@@ -123,22 +137,16 @@ func (s *staging) publish() error {
 	return nil
 }
 
-func (f *stagedFile) publish(overwrite, keepOld bool) error {
-	if overwrite && keepOld {
-		aside := hiddenName(f.path, ".old")
-		if err := os.Rename(f.path, aside); err == nil {
-			f.displaced = aside
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+// displace moves aside the file, if any, that has f's real name.
+func (f *stagedFile) displace() error {
+	aside := hiddenName(f.path, ".old")
+	switch err := os.Rename(f.path, aside); {
+	case err == nil:
+		f.displaced = aside
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
 	}
-	rename := renameNew
-	if overwrite {
-		rename = os.Rename
-	}
-	err := rename(f.Name(), f.path)
-	f.published = err == nil
-	return err
+	return nil
 }
 
 // renameNew renames a file unless the new name is taken. On a file system

@@ -40,7 +40,7 @@ func Create(path string, d Directory, options WriteOptions) (*Writer, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	w := &Writer{path: path, layout: layout, extents: newExtents(layout.Directory.Files, len(layout.Text))}
-	w.staging.overwrite = options.Overwrite
+	w.staging = newStaging(options.Overwrite)
 	if err := w.createFiles(); err != nil {
 		return nil, errors.Join(err, w.Abort())
 	}

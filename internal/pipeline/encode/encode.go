@@ -69,13 +69,22 @@ type ObjectResult struct {
 	Loss   quant.Loss // zero for a resource
 }
 
+// A Destination is what [Run] needs of a [format.Writer].
+type Destination interface {
+	io.WriterAt
+	io.ReaderAt
+	Layout() *format.Layout
+	Seal(context.Context, []format.Digest, func(int64)) (format.Summary, error)
+	Abort() error
+}
+
 // maxWorkers bounds memory. Long before this, storage is the limit.
 const maxWorkers = 64
 
 // Run writes every object of w, each from its job, and seals w. The caller then
 // commits it. On any error, cancellation included, Run aborts w. A value that
 // cannot be stored gives a [*quant.ValueError], located within its member.
-func Run(ctx context.Context, w *format.Writer, jobs []Job, options Options) (Result, error) {
+func Run(ctx context.Context, w Destination, jobs []Job, options Options) (Result, error) {
 	result, err := run(ctx, w, jobs, options)
 	if err != nil {
 		return Result{}, errors.Join(err, w.Abort())
@@ -83,15 +92,7 @@ func Run(ctx context.Context, w *format.Writer, jobs []Job, options Options) (Re
 	return result, nil
 }
 
-// destination is what run needs of a [format.Writer].
-type destination interface {
-	io.WriterAt
-	io.ReaderAt
-	Layout() *format.Layout
-	Seal(context.Context, []format.Digest, func(int64)) (format.Summary, error)
-}
-
-func run(ctx context.Context, out destination, jobs []Job, options Options) (Result, error) {
+func run(ctx context.Context, out Destination, jobs []Job, options Options) (Result, error) {
 	tasks, err := newTasks(out.Layout().Directory.Objects, jobs)
 	if err != nil {
 		return Result{}, err
@@ -127,7 +128,7 @@ func newTasks(objects []format.Object, jobs []Job) ([]*task, error) {
 	return tasks, nil
 }
 
-func runTasks(ctx context.Context, out destination, tasks []*task, options Options) error {
+func runTasks(ctx context.Context, out Destination, tasks []*task, options Options) error {
 	workers := options.Workers
 	if workers <= 0 {
 		workers = runtime.GOMAXPROCS(0)

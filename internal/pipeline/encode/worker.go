@@ -14,7 +14,7 @@ const readBytes = 128 << 10
 
 // A worker encodes chunks, and keeps its buffers from one to the next.
 type worker struct {
-	out      destination
+	out      Destination
 	progress func(sourceBytes int64)
 
 	input, widened     buffer
