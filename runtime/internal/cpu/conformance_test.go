@@ -1,0 +1,29 @@
+package cpu
+
+import (
+	"testing"
+
+	"ninferkit/runtime/internal/backend"
+	"ninferkit/runtime/internal/backend/conformance"
+)
+
+// kernelSets returns the portable kernels, and the processor's own if it has any.
+func kernelSets() []*kernels {
+	if fastest := fastestKernels(); fastest != &portableKernels {
+		return []*kernels{&portableKernels, fastest}
+	}
+	return []*kernels{&portableKernels}
+}
+
+func TestConformance(t *testing.T) {
+	for _, k := range kernelSets() {
+		for name, precision := range map[string]conformance.Precision{"exact": conformance.FP32, "default": conformance.BF16} {
+			t.Run(k.name+"/"+name, func(t *testing.T) {
+				open := func(limits backend.Limits) (backend.Backend, error) {
+					return newBackend(limits, Options{Exact: precision == conformance.FP32, Threads: 2}, k)
+				}
+				conformance.Run(t, open, conformance.Options{Precision: precision, AnyWidth: true})
+			})
+		}
+	}
+}
