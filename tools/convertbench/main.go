@@ -1,0 +1,135 @@
+// Command convertbench times convert and llama-quantize side by side, on the
+// same random BF16 weights at the widths of Qwen3.6-27B. Run it in a checkout:
+//
+//	make build && go run ./tools/convertbench -threads 2 -dir /dev/shm
+//
+// Both tools are timed from start to exit, in turns, with their input in the
+// page cache. Only convert also hashes its output and syncs it, so on a disk its
+// figure includes the disk and llama-quantize's does not.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"text/tabwriter"
+	"time"
+)
+
+type settings struct {
+	convert, llamaQuantize, config, recipe, dir string
+	threads, runs                               int
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.convert, "convert", filepath.Join("bin", "convert"), "the convert `program`")
+	flag.StringVar(&s.llamaQuantize, "llama-quantize", "llama-quantize", "llama.cpp's quantizing `program`")
+	flag.StringVar(&s.config, "config", "testdata/configs/qwen3.6-27b/config.json", "the `file` that gives the widths")
+	flag.StringVar(&s.recipe, "recipe", "qwen3_6_27b_a8_mtp_q4q5", "the `recipe` for convert")
+	flag.StringVar(&s.dir, "dir", os.TempDir(), "a `folder` with 7 GB free, for inputs and outputs")
+	flag.IntVar(&s.threads, "threads", runtime.GOMAXPROCS(0), "threads for each tool")
+	flag.IntVar(&s.runs, "runs", 5, "timed runs of each tool, after one to warm up")
+	flag.Parse()
+	if flag.NArg() > 0 || s.threads < 1 || s.runs < 1 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := benchmark(ctx, s)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "convertbench:", err)
+		os.Exit(1)
+	}
+}
+
+func benchmark(ctx context.Context, s settings) (err error) {
+	for name, program := range map[string]string{"convert": s.convert, "llama-quantize": s.llamaQuantize} {
+		if _, err := exec.LookPath(program); err != nil {
+			return fmt.Errorf("%w; give its path with -%s", err, name)
+		}
+	}
+	work, err := os.MkdirTemp(s.dir, "convertbench")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
+
+	fmt.Fprintln(os.Stderr, "writing the inputs in", work)
+	model, gguf, out := filepath.Join(work, "model"), filepath.Join(work, "bf16.gguf"), filepath.Join(work, "out", "model")
+	weightBytes, err := writeInputs(ctx, s.config, model, gguf)
+	if err != nil {
+		return err
+	}
+	threads := strconv.Itoa(s.threads)
+	tools := []*tool{
+		{name: "convert " + s.recipe, command: []string{s.convert, "--model", model, "--recipe", s.recipe, "--threads", threads, "--out", out}},
+		{name: "llama-quantize --pure Q4_0", command: []string{s.llamaQuantize, "--pure", gguf, out, "Q4_0", threads}},
+	}
+	for run := range 1 + s.runs {
+		for _, t := range tools {
+			if err := t.run(ctx, out, s.threads); err != nil {
+				return err
+			}
+			fmt.Fprintf(os.Stderr, "run %d: %.2f s, %s\n", run, t.wall[run], t.name)
+		}
+	}
+	fmt.Printf("%.0f MB of BF16, %d threads, in %s; medians of %d runs\n\n", float64(weightBytes)/1e6, s.threads, s.dir, s.runs)
+	return report(os.Stdout, tools[0], tools[1], float64(weightBytes)/1e6)
+}
+
+// A tool is a command with the seconds that its runs took, the warm-up first.
+type tool struct {
+	name        string
+	command     []string
+	wall, cpu   []float64
+	outputBytes int64
+}
+
+func (t *tool) run(ctx context.Context, out string, threads int) error {
+	if err := os.Mkdir(filepath.Dir(out), 0o777); err != nil {
+		return err
+	}
+	command := exec.CommandContext(ctx, t.command[0], t.command[1:]...)
+	// This holds all of convert, not only its encoders, to the same cores.
+	command.Env = append(os.Environ(), "GOMAXPROCS="+strconv.Itoa(threads))
+	start := time.Now()
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", t.name, err, output)
+	}
+	t.wall = append(t.wall, time.Since(start).Seconds())
+	t.cpu = append(t.cpu, (command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds())
+	info, err := os.Stat(out)
+	if err != nil {
+		return err
+	}
+	t.outputBytes = info.Size()
+	return os.RemoveAll(filepath.Dir(out))
+}
+
+func report(w io.Writer, ours, theirs *tool, megabytes float64) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "tool\tMB/s\tslowest\tfastest\tMB/CPU-s\toutput MB")
+	for _, t := range []*tool{ours, theirs} {
+		wall := t.wall[1:]
+		fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\n", t.name, megabytes/median(wall),
+			megabytes/slices.Max(wall), megabytes/slices.Min(wall), megabytes/median(t.cpu[1:]), float64(t.outputBytes)/1e6)
+	}
+	fmt.Fprintf(table, "\nratio: %.2f\n", median(theirs.wall[1:])/median(ours.wall[1:]))
+	return table.Flush()
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
