@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -14,7 +13,7 @@ import (
 func printSummary(w io.Writer, r *pipeline.Report) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "FORMAT\tOBJECTS\tSIZE\tWORST ERROR")
-	var weights int64
+	var weights, weightBytes int64
 	for _, entry := range r.Formats {
 		var size int64
 		var worst pipeline.Method
@@ -28,6 +27,7 @@ func printSummary(w io.Writer, r *pipeline.Report) error {
 				worst = m
 			}
 		}
+		weightBytes += size
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", entry.Key, entry.Value, cli.FormatSize(size), describeError(worst))
 	}
 	fmt.Fprintln(table)
@@ -40,8 +40,9 @@ func printSummary(w io.Writer, r *pipeline.Report) error {
 			fmt.Fprintf(table, "Unused\t%d of the tensors of %s, such as %s\n", len(unused), source.Location, unused[0])
 		}
 	}
-	fmt.Fprintf(table, "Took\t%.1f s for %s (%s/s); %.2f bits a weight\n", r.Seconds, cli.FormatSize(r.SourceBytes),
-		cli.FormatSize(int64(float64(r.SourceBytes)/cmp.Or(r.Seconds, 1))), 8*float64(r.PayloadBytes-resourceBytes(r))/float64(weights))
+	fmt.Fprintf(table, "Weights\t%.2f bits each\n", 8*float64(weightBytes)/float64(weights))
+	rate := float64(r.SourceBytes) / max(r.Seconds-r.PreparationSeconds, 1e-3) // preparation may be a download
+	fmt.Fprintf(table, "Took\t%.1f s, converting %s at %s/s\n", r.Seconds, cli.FormatSize(r.SourceBytes), cli.FormatSize(int64(rate)))
 	return table.Flush()
 }
 
@@ -58,11 +59,4 @@ func elements(shape []int64) int64 {
 		count *= dim
 	}
 	return count
-}
-
-func resourceBytes(r *pipeline.Report) (size int64) {
-	for _, resource := range r.Resources {
-		size += resource.Bytes
-	}
-	return size
 }

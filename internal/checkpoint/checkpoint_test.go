@@ -48,7 +48,7 @@ func readTensor(t *testing.T, path, name string) (string, error) {
 		return "", err
 	}
 	defer c.Close()
-	if err := c.Load(t.Context(), []string{name}); err != nil {
+	if _, err := c.Load(t.Context(), []string{name}); err != nil {
 		return "", err
 	}
 	tensor, err := c.Tensor(name)
@@ -163,7 +163,7 @@ func TestFetchesOnlyTheShardsNeeded(t *testing.T) {
 	remote := fakeRemote{t.TempDir(), files{IndexName: twoShards, "1.safetensors": shardOf("a"), "2.safetensors": shardOf("b"), "other.safetensors": ""}}
 	c := OpenRemote("org/name", remote)
 	defer c.Close()
-	if err := c.Load(t.Context(), []string{"model.b"}); err != nil {
+	if _, err := c.Load(t.Context(), []string{"model.b"}); err != nil {
 		t.Fatal(err)
 	}
 	if fetched, _ := folder(remote.dir).Names(); !slices.Equal(fetched, []string{"2.safetensors", IndexName}) {
@@ -171,6 +171,14 @@ func TestFetchesOnlyTheShardsNeeded(t *testing.T) {
 	}
 	if names := c.TensorNames(); !slices.Equal(names, []string{"a", "b"}) {
 		t.Errorf("tensors %v, want those of both shards", names)
+	}
+}
+
+func TestFetchesNoShardIfATensorIsMissing(t *testing.T) {
+	remote := fakeRemote{t.TempDir(), files{IndexName: twoShards, "1.safetensors": shardOf("a"), "2.safetensors": shardOf("b")}}
+	missing, err := OpenRemote("org/name", remote).Load(t.Context(), []string{"a", "mtp.x"})
+	if fetched, _ := folder(remote.dir).Names(); err != nil || !slices.Equal(missing, []string{"mtp.x"}) || !slices.Equal(fetched, []string{IndexName}) {
+		t.Errorf("missing %v, error %v, fetched %v", missing, err, fetched)
 	}
 }
 

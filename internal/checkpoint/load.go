@@ -12,37 +12,56 @@ import (
 	"strings"
 )
 
-// ErrNoTensor is wrapped by the error for a tensor that a checkpoint lacks.
-var ErrNoTensor = errors.New("no such tensor")
-
 // Load reads the shards' headers, and reports every bad shard together. Call
-// it once, with the names of all tensors that will be asked for.
+// it once, with the names of all tensors that will be asked for; it returns
+// those that the checkpoint lacks.
 //
-// Of a remote checkpoint with an index it fetches only the shards that hold
-// those tensors. If some are in no listed shard it also looks in the folder's
-// other safetensors files, since a separately trained head is often shipped so.
-func (c *Checkpoint) Load(ctx context.Context, wanted []string) error {
+// A tensor that is in no listed shard is looked for in the folder's other
+// safetensors files, since a separately trained head is often shipped so.
+//
+// Of a remote checkpoint with an index, Load fetches only the shards that hold
+// wanted tensors, and none of them if a tensor is missing.
+func (c *Checkpoint) Load(ctx context.Context, wanted []string) (missing []string, err error) {
 	files, err := c.fileNames()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	listed, err := c.listShards(ctx, files)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	needed := listed
-	if c.remote != nil && c.index != nil {
-		needed = c.shardsHolding(wanted)
+	deferred := c.remote != nil && c.index != nil
+	promised := map[string]string{} // role to shard, on the index's word alone
+	if deferred {
+		for name, shard := range c.index {
+			promised[role(name)] = shard
+		}
+	} else if err := c.openShards(ctx, listed, nil); err != nil {
+		return nil, err
 	}
-	if err := c.openShards(ctx, needed, false); err != nil {
-		return err
+	if c.entry == "" && len(c.lacking(wanted, promised)) > 0 {
+		unlisted := slices.DeleteFunc(safetensorsAmong(files), func(name string) bool { return slices.Contains(listed, name) })
+		// These only fill gaps: a folder may hold a second copy of the model.
+		known := func(key string) bool { return promised[key] != "" || len(c.tensors[key]) > 0 }
+		if err := c.openShards(ctx, unlisted, known); err != nil {
+			return nil, err
+		}
 	}
-	missing := func(name string) bool { return len(c.tensors[role(name)]) == 0 }
-	if c.entry != "" || !slices.ContainsFunc(wanted, missing) {
-		return nil
+	if missing = c.lacking(wanted, promised); !deferred || len(missing) > 0 {
+		return missing, nil
 	}
-	unlisted := slices.DeleteFunc(safetensorsAmong(files), func(name string) bool { return slices.Contains(listed, name) })
-	return c.openShards(ctx, unlisted, true)
+	needed := map[string]bool{}
+	for _, name := range wanted {
+		needed[promised[role(name)]] = true
+	}
+	err = c.openShards(ctx, slices.DeleteFunc(listed, func(shard string) bool { return !needed[shard] }), nil)
+	return c.lacking(wanted, nil), err
+}
+
+func (c *Checkpoint) lacking(wanted []string, promised map[string]string) []string {
+	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool {
+		return promised[role(name)] != "" || len(c.tensors[role(name)]) > 0
+	})
 }
 
 // listShards returns the files that make up the checkpoint.
@@ -96,36 +115,22 @@ func (c *Checkpoint) readIndex(ctx context.Context, name string) ([]string, erro
 	return shards, nil
 }
 
-func (c *Checkpoint) shardsHolding(wanted []string) []string {
-	roles := make(map[string]bool, len(wanted))
-	for _, name := range wanted {
-		roles[role(name)] = true
-	}
-	shards := map[string]bool{}
-	for name, shard := range c.index {
-		if roles[role(name)] {
-			shards[shard] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(shards))
-}
-
-// openShards adds the tensors of these files. Unlisted files only fill gaps: a
-// folder may hold a second copy of the model under other file names.
-func (c *Checkpoint) openShards(ctx context.Context, names []string, unlisted bool) error {
+// openShards adds the tensors of these files, less the roles that skip accepts.
+func (c *Checkpoint) openShards(ctx context.Context, names []string, skip func(role string) bool) error {
 	if err := c.fetch(ctx, names...); err != nil {
 		return err
 	}
-	known := maps.Clone(c.tensors)
+	var all []*Tensor
 	var errs []error
 	for _, name := range names {
 		tensors, err := c.openShard(name)
-		errs = append(errs, err)
-		for _, tensor := range tensors {
-			if key := role(tensor.Name); !unlisted || len(known[key]) == 0 {
-				c.tensors[key] = append(c.tensors[key], tensor)
-			}
-		}
+		all, errs = append(all, tensors...), append(errs, err)
+	}
+	if skip != nil {
+		all = slices.DeleteFunc(all, func(t *Tensor) bool { return skip(role(t.Name)) })
+	}
+	for _, tensor := range all {
+		c.tensors[role(tensor.Name)] = append(c.tensors[role(tensor.Name)], tensor)
 	}
 	return errors.Join(errs...)
 }
@@ -153,6 +158,9 @@ func role(name string) string {
 		name = rest
 	}
 }
+
+// ErrNoTensor is wrapped by the error for a tensor that has not been loaded.
+var ErrNoTensor = errors.New("no such tensor")
 
 // Tensor returns the tensor of that name, whichever "model." and
 // "language_model." prefixes the checkpoint gives it.

@@ -63,30 +63,32 @@ func (c *conversion) findTensors(ctx context.Context) (map[tensorKey]found, erro
 // findIn adds the tensors of these parameters to tensors.
 func (c *conversion) findIn(ctx context.Context, s *source, parameters []arch.Parameter, tensors map[tensorKey]found) error {
 	var names []string
-	seen := map[string]bool{}
-	parameters = slices.DeleteFunc(parameters, func(p arch.Parameter) bool {
-		repeated := seen[p.Source.Name]
-		seen[p.Source.Name], names = true, append(names, p.Source.Name)
-		return repeated
-	})
-	if err := s.Load(ctx, names); err != nil {
+	firstUser := map[string]arch.Parameter{}
+	for _, p := range parameters {
+		if _, seen := firstUser[p.Source.Name]; !seen {
+			firstUser[p.Source.Name], names = p, append(names, p.Source.Name)
+		}
+	}
+	missing, err := s.Load(ctx, names)
+	if err != nil {
 		return err
 	}
-	errs, parameters := absentComponents(s, parameters)
+	errs := explainMissing(s, missing, firstUser)
 	var packed []*checkpoint.Tensor
 	unindexed := map[string]bool{}
-	for _, p := range parameters {
-		tensor, err := s.Tensor(p.Source.Name)
-		switch {
+	for _, name := range names {
+		tensor, err := s.Tensor(name)
+		switch want := firstUser[name].Source.Shape; {
+		case errors.Is(err, checkpoint.ErrNoTensor): // missing, or not fetched because another is
 		case err != nil:
-			errs = append(errs, fmt.Errorf("%w, which %s needs", err, p.Name))
+			errs = append(errs, err)
 		case !slices.Contains(floatTypes, quant.DType(tensor.DType)):
 			packed = append(packed, tensor)
-		case !slices.Equal(tensor.Shape, p.Source.Shape):
+		case !slices.Equal(tensor.Shape, want):
 			errs = append(errs, fmt.Errorf("%s: tensor %q has shape %v, but the model's config implies %v",
-				s.Path(tensor.File), tensor.Name, tensor.Shape, p.Source.Shape))
+				s.Path(tensor.File), tensor.Name, tensor.Shape, want))
 		default:
-			tensors[tensorKey{s.name, p.Source.Name}], s.used[tensor.Name] = found{tensor, s}, true
+			tensors[tensorKey{s.name, name}], s.used[tensor.Name] = found{tensor, s}, true
 			if s.Unindexed(tensor) && !unindexed[tensor.File] {
 				unindexed[tensor.File] = true
 				c.notef("using tensors of %s that the index does not list", s.Path(tensor.File))
@@ -100,23 +102,33 @@ func (c *conversion) findIn(ctx context.Context, s *source, parameters []arch.Pa
 	return errors.Join(errs...)
 }
 
-// absentComponents gives one error for each optional component of which the
-// source has nothing, and returns the parameters of the others.
-func absentComponents(s *source, parameters []arch.Parameter) (errs []error, rest []arch.Parameter) {
-	for _, component := range []string{arch.ComponentVision, arch.ComponentMTP} {
-		belongs := func(p arch.Parameter) bool { return strings.HasPrefix(p.Name, component+"/") }
-		present := func(p arch.Parameter) bool {
-			_, err := s.Tensor(p.Source.Name)
-			return belongs(p) && !errors.Is(err, checkpoint.ErrNoTensor)
-		}
-		if first := slices.IndexFunc(parameters, belongs); first >= 0 && !slices.ContainsFunc(parameters, present) {
+// explainMissing gives an error for each missing tensor, or one for all those
+// of an optional component of which the source has nothing.
+func explainMissing(s *source, missing []string, firstUser map[string]arch.Parameter) (errs []error) {
+	componentOf := func(tensor string) string {
+		component, _, _ := strings.Cut(firstUser[tensor].Name, "/")
+		return component
+	}
+	present := map[string]int{} // tensors, by component
+	for name := range firstUser {
+		present[componentOf(name)]++
+	}
+	for _, name := range missing {
+		present[componentOf(name)]--
+	}
+	explained := map[string]bool{}
+	for _, name := range missing {
+		switch component := componentOf(name); {
+		case present[component] > 0 || component != arch.ComponentVision && component != arch.ComponentMTP:
+			errs = append(errs, fmt.Errorf("%s has no tensor %q, which %s needs", s.location, name, firstUser[name].Name))
+		case !explained[component]:
+			explained[component] = true
 			errs = append(errs, fmt.Errorf(`%s has no %s weights, such as %q; drop %[2]s from --components, `+
 				`or take them from another checkpoint with --source other=PATH and the rule {match: "%[2]s/*", source: other}`,
-				s.location, component, parameters[first].Source.Name))
-			parameters = slices.DeleteFunc(parameters, belongs)
+				s.location, component, name))
 		}
 	}
-	return errs, parameters
+	return errs
 }
 
 // checkGeometry compares a further source's own config, if it has one, with the

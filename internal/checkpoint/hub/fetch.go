@@ -34,7 +34,11 @@ type remoteFile struct {
 func (s *Snapshot) Fetch(ctx context.Context, names ...string) error {
 	var files []*remoteFile
 	for _, name := range names {
-		if slices.Contains(s.files, name) && !s.has(name) {
+		switch {
+		case filepath.IsLocal(name) && s.has(name):
+		case !slices.Contains(s.files, name):
+			s.recordAbsent(name)
+		default:
 			address := &url.URL{Path: "/" + s.id.Repo + "/resolve/" + s.Commit + "/" + name}
 			files = append(files, &remoteFile{name: name, address: address.EscapedPath()})
 		}

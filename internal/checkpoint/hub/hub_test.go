@@ -256,6 +256,19 @@ func TestWorksWithoutTheHub(t *testing.T) {
 	}
 }
 
+func TestOfflineTellsAbsentFromNotDownloaded(t *testing.T) {
+	hub := newMockHub(t)
+	if err := hub.fetch(t.Context(), "config.json", "absent.json"); err != nil {
+		t.Fatal(err)
+	}
+	var notes []string
+	hub.client.offline, hub.client.Note = true, func(message string) { notes = append(notes, message) }
+	err := hub.fetch(t.Context(), "config.json", "absent.json", "model.safetensors")
+	if err != nil || len(notes) != 1 || !strings.HasPrefix(notes[0], "model.safetensors of org/name is not in the cache") {
+		t.Errorf("error %v, notes %q", err, notes)
+	}
+}
+
 func TestExplainsRefusals(t *testing.T) {
 	hub := newMockHub(t)
 	_, noRevision := hub.client.Open(t.Context(), ID{model.Repo, "refs/pr/9"})

@@ -24,7 +24,8 @@ type Snapshot struct {
 
 	client *Client
 	id     ID
-	files  []string // the repository's, or without the Hub those in the cache
+	files  []string // the repository's if online, else those in the cache
+	online bool
 }
 
 // Open finds the commit that id stands for and lists its files. If the Hub
@@ -109,7 +110,7 @@ func (s *Snapshot) listRemote(ctx context.Context) error {
 	if !commitPattern.MatchString(info.Commit) {
 		return fmt.Errorf("%s gave %q as the commit", s.client.endpoint, info.Commit)
 	}
-	s.Commit, s.files = info.Commit, nil
+	s.Commit, s.files, s.online = info.Commit, nil, true
 	for _, sibling := range info.Siblings {
 		if filepath.IsLocal(sibling.Name) && fs.ValidPath(sibling.Name) {
 			s.files = append(s.files, sibling.Name)
@@ -127,6 +128,23 @@ func (s *Snapshot) saveRef() {
 	}
 	if err := writeWhole(path, strings.NewReader(s.Commit)); err != nil {
 		s.client.notef("cannot record the commit of %s for offline use: %v", s.id, err)
+	}
+}
+
+// recordAbsent leaves the mark by which the cache remembers that the repository
+// lacks a file. Offline, only that mark tells "absent" from "never downloaded".
+func (s *Snapshot) recordAbsent(name string) {
+	if !filepath.IsLocal(name) {
+		return
+	}
+	mark := s.path(".no_exist", s.Commit, name)
+	if _, err := os.Stat(mark); err == nil {
+		return
+	}
+	if s.online {
+		_ = writeWhole(mark, strings.NewReader("")) // a read-only cache can do without
+	} else {
+		s.client.notef("%s of %s is not in the cache, though it may be on the Hub", name, s.id)
 	}
 }
 

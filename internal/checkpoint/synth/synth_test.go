@@ -35,7 +35,7 @@ func fromFixture(t testing.TB, seed uint64, folder ...string) *Checkpoint {
 func load(t testing.TB, store *Checkpoint) *checkpoint.Checkpoint {
 	t.Helper()
 	c := checkpoint.OpenStore("synth", store)
-	if err := c.Load(t.Context(), nil); err != nil {
+	if _, err := c.Load(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}
 	return c
