@@ -22,7 +22,7 @@ func TestConformance(t *testing.T) {
 				open := func(limits backend.Limits) (backend.Backend, error) {
 					return newBackend(limits, Options{Exact: precision == conformance.FP32, Threads: 2}, k)
 				}
-				conformance.Run(t, open, conformance.Options{Precision: precision, AnyWidth: true})
+				conformance.Run(t, open, conformance.Options{Precision: precision, AnyWidth: true, Brief: k == &portableKernels})
 			})
 		}
 	}

@@ -1,3 +1,5 @@
+//go:build !amd64 || noasm
+
 package cpu
 
 func fastestKernels() *kernels { return &portableKernels }

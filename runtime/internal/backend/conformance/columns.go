@@ -128,6 +128,9 @@ func testChain(h *harness) {
 
 	for _, plan := range outputPlans {
 		step, outputs := outputStep(plan.lengths, plan.outputs)
+		if h.Brief && step.Shape().Columns > 64 {
+			continue
+		}
 		want := pick(h.randomTokens(step, table, tokens), outputs)
 		for range layers {
 			for c, y := range product(down, swiGLU(gate, up, normColumns(want, spec))) {

@@ -35,6 +35,9 @@ type Options struct {
 	Precision Precision
 	// Large adds the full shapes of a 27B model, which take a CPU minutes.
 	Large bool
+	// Brief leaves out the widest matrices and the longest sequences, for a
+	// backend without SIMD.
+	Brief bool
 	// AnyWidth expects a column's bits to be the same in steps of every width,
 	// and not only in those of up to 16 columns.
 	AnyWidth bool

@@ -40,6 +40,9 @@ func (h *harness) attentionSpec(c attentionCase) backend.AttentionSpec {
 
 func testAttend(h *harness) {
 	for _, c := range attentionCases {
+		if h.Brief && c.heads*c.dim > 1000 {
+			continue
+		}
 		h.subtest(c.name, func(h *harness) {
 			spec := h.attentionSpec(c)
 			layer := h.made(h.backend.NewAttention(spec))
@@ -53,7 +56,7 @@ func testAttend(h *harness) {
 			const amplified = 2*scoreDeviation*scoreDeviation + 3
 			m.roundings = func(tokens int) roundings { return roundings{fp32: amplified * (c.dim + tokens), bf16: amplified} }
 			h.testMixer(m)
-			if c.long || h.Large {
+			if c.long && !h.Brief || h.Large {
 				m.checkEvery = 53
 				h.subtest("long context", func(h *harness) { longContext(h.newSession(m)) })
 			}
@@ -147,7 +150,7 @@ func testRecur(h *harness) {
 			// A query and a key are nearly orthogonal, which amplifies the error of
 			// their product about tenfold. BF16 may touch them, the value and the output.
 			m.roundings = func(tokens int) roundings { return roundings{fp32: 100 * (c.dim + tokens), bf16: 4} }
-			if c.short && !h.Large {
+			if c.short && !h.Large || c.dim > 32 && h.Brief {
 				s := h.newSession(m)
 				s.feed(1, 2, 1, 17)
 				s.step(chunk{0, 3}, chunk{1, 1})

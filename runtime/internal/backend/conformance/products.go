@@ -13,6 +13,9 @@ import (
 // comes first, as the step to which the bits of the others are compared.
 var stepWidths = []int{16, 1, 8, 9, 1, 2, 17, 64, 65, 128, 129, 300}
 
+// briefWeights is the size of the largest matrix under Options.Brief.
+const briefWeights = 30_000
+
 type productCase struct {
 	cols   int
 	shape  stack
@@ -32,6 +35,7 @@ func productCases() []productCase {
 	}
 	return append(cases,
 		productCase{cols: 128, shape: stack{{quant.Q4, 2203}, {quant.Q5, 2101}}},
+		productCase{cols: 1096, shape: stack{{quant.Q5, 9}, {quant.Q8, 9}, {quant.BF16, 9}}},
 		productCase{cols: 203, shape: stack{{quant.BF16, 43}, {quant.FP32, 28}}})
 }
 
@@ -42,6 +46,9 @@ func (h *harness) forEachProduct(more, large []productCase, test func(*harness, 
 		large = nil
 	}
 	for _, c := range slices.Concat(productCases(), more, large) {
+		if h.Brief && c.cols*c.shape.rows() > briefWeights {
+			continue
+		}
 		name := fmt.Sprintf("%v_by_%d", c.shape, c.cols)
 		if c.upOnly != nil {
 			name += fmt.Sprintf("_up_%v", c.upOnly)

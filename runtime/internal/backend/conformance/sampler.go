@@ -102,6 +102,9 @@ func testSample(h *harness) {
 		})
 	}
 	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 60}, {5003, 5120, 30}, {248077, 248320, 4}} {
+		if h.Brief && c.tokens > 10_000 {
+			continue
+		}
 		h.subtest(fmt.Sprintf("%d of %d", c.tokens, c.width), func(h *harness) {
 			h.newSampling(c.tokens, c.width).randomDraws(c.tokens, c.steps)
 		})

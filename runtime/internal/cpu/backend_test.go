@@ -1,0 +1,217 @@
+package cpu
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"ninferkit/format/quant"
+	"ninferkit/runtime/internal/backend"
+)
+
+var testLimits = backend.Limits{Columns: 150, Outputs: 2, Slots: 2, Context: 640, Pages: 10}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func open(tb testing.TB, limits backend.Limits, opts Options) *Backend {
+	b := must(New(limits, opts))
+	tb.Cleanup(func() {
+		if err := b.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return b
+}
+
+// randomValues returns normal values that depend on n alone.
+func randomValues(n int) []float32 {
+	rng, values := rand.New(rand.NewPCG(uint64(n), 1)), make([]float32, n)
+	for i := range values {
+		values[i] = float32(rng.NormFloat64())
+	}
+	return values
+}
+
+func randomMatrix(format quant.Format, rows, cols int) []quant.Matrix {
+	return []quant.Matrix{must(quant.Quantize(format, rows, cols, randomValues(rows*cols)))}
+}
+
+// filled returns a buffer of random columns.
+func filled(b *Backend, width int) backend.Buffer {
+	x := must(b.NewBuffer(backend.PerColumn, width))
+	copy(x.(*buffer).values, randomValues(b.limits.Columns*width))
+	return x
+}
+
+// stepOf returns a step of one span.
+func stepOf(start, tokens int) *backend.Step {
+	span := backend.Span{Start: start, Tokens: make([]int32, tokens)}
+	for page := range ceilDiv(start+tokens, pageTokens) {
+		span.Pages = append(span.Pages, int32(page))
+	}
+	return &backend.Step{Spans: []backend.Span{span}}
+}
+
+func deltaNetSpec(keyHeads, valueHeads, dim int) backend.DeltaNetSpec {
+	spec := backend.DeltaNetSpec{
+		KeyHeads: keyHeads, KeyDim: dim, ValueHeads: valueHeads, ValueDim: dim, Taps: 4,
+		ALog: randomValues(valueHeads), DtBias: randomValues(valueHeads), Norm: backend.NormSpec{Weight: randomValues(dim), Eps: 1e-6},
+	}
+	spec.Convolution = randomValues(spec.Taps * spec.Channels())
+	return spec
+}
+
+// toyModel returns a program of every stage, in which no width is a multiple of
+// 8, and its logits.
+func toyModel(b *Backend) (*backend.Program, backend.Buffer) {
+	const hidden, inner, tokens = 203, 331, 97
+	attention := backend.AttentionSpec{Heads: 7, KVHeads: 1, HeadDim: 22, Rope: backend.Rope{Frequencies: []float64{1, 0.1}, Axes: []int{0, 0}}}
+	deltaNet := deltaNetSpec(1, 3, 10)
+	matrix := func(format quant.Format, rows, cols int) backend.Matrix {
+		return must(b.NewMatrix(randomMatrix(format, rows, cols)))
+	}
+	norm := must(b.NewNorm(backend.NormSpec{Weight: randomValues(hidden), Eps: 1e-6}))
+	table, sampler, x := matrix(quant.Q6, tokens, hidden), must(b.NewSampler(tokens)), filled(b, hidden)
+	mixer := func(inWidth, outWidth int, stage func(out, in backend.Buffer)) func() {
+		in, out := filled(b, inWidth), filled(b, outWidth)
+		first, second := matrix(quant.Q8, inWidth, hidden), matrix(quant.BF16, hidden, outWidth)
+		return func() {
+			b.NormProject(in, x, norm, first)
+			stage(out, in)
+			b.AddProjection(x, second, out)
+		}
+	}
+	cache, state := must(b.NewAttention(attention)), must(b.NewDeltaNet(deltaNet))
+	attend := mixer(attention.InputWidth(), attention.OutputWidth(), func(out, in backend.Buffer) { b.Attend(out, in, cache) })
+	recur := mixer(deltaNet.InputWidth(), deltaNet.OutputWidth(), func(out, in backend.Buffer) { b.Recur(out, in, state) })
+	gateUp := must(b.NewGatedMatrix(randomMatrix(quant.Q4, inner, hidden), randomMatrix(quant.FP32, inner, hidden)))
+	down, operand := matrix(quant.Q5, hidden, inner), filled(b, inner)
+	last, logits := must(b.NewBuffer(backend.PerOutput, hidden)), must(b.NewBuffer(backend.PerOutput, tokens))
+	return &backend.Program{Issue: func(*backend.Step) {
+		b.Embed(x, table)
+		attend()
+		recur()
+		b.NormSwiGLU(operand, x, norm, gateUp)
+		b.AddProjection(x, down, operand)
+		b.Gather(last, x)
+		b.NormProject(logits, last, norm, table)
+		b.Sample(logits, sampler)
+	}}, logits
+}
+
+// drawingStep is stepOf with varied tokens and a draw.
+func drawingStep(start, tokens int) *backend.Step {
+	step := stepOf(start, tokens)
+	span := &step.Spans[0]
+	for i := range span.Tokens {
+		span.Tokens[i] = int32((start + i) * 31 % 97)
+	}
+	span.Outputs, span.Draw = 1, &backend.Draw{Temperature: 1, TopK: 20, TopP: 1, Uniform: 0.5}
+	return step
+}
+
+func TestBitsDependOnNeitherThreadsNorChunks(t *testing.T) {
+	logitsAfter := func(opts Options, chunks ...int) []float32 {
+		b := open(t, testLimits, opts)
+		program, logits := toyModel(b)
+		start := 0
+		for _, n := range chunks {
+			must(b.Run(drawingStep(start, n), program))
+			start += n
+		}
+		return slices.Clone(logits.(*buffer).column(0))
+	}
+	for _, exact := range []bool{false, true} {
+		want := logitsAfter(Options{exact, 1}, 150, 150)
+		for _, threads := range []int{2, 7} {
+			// NaN is unequal to itself, so this also checks that there is none.
+			if got := logitsAfter(Options{exact, threads}, 1, 3, 129, 8, 150, 4, 4, 1); !slices.Equal(got, want) {
+				t.Errorf("exact = %v, %d threads: logits start %v, want %v", exact, threads, got[:4], want[:4])
+			}
+		}
+	}
+}
+
+func TestStepsDoNotAllocate(t *testing.T) {
+	b := open(t, testLimits, Options{Threads: 2})
+	program, _ := toyModel(b)
+	for _, step := range []*backend.Step{drawingStep(0, 20), drawingStep(300, 1)} {
+		if n := testing.AllocsPerRun(20, func() { must(b.Run(step, program)) }); n != 0 {
+			t.Errorf("a step of %+v allocates %v times", step.Shape(), n)
+		}
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got error %v, want one with %q", err, text)
+	}
+}
+
+func TestBadStepsAreRefused(t *testing.T) {
+	b := open(t, testLimits, Options{Threads: 2})
+	program, _ := toyModel(b)
+	tests := map[string]func(step *backend.Step, span *backend.Span){
+		"at least one span":   func(step *backend.Step, _ *backend.Span) { step.Spans = nil },
+		"both use slot 0":     func(step *backend.Step, span *backend.Span) { step.Spans = append(step.Spans, *span) },
+		"151 columns":         func(_ *backend.Step, span *backend.Span) { span.Tokens = make([]int32, 151) },
+		"no tokens":           func(_ *backend.Step, span *backend.Span) { span.Tokens = nil },
+		"3 outputs":           func(_ *backend.Step, span *backend.Span) { span.Outputs = 3 },
+		"no output":           func(_ *backend.Step, span *backend.Span) { span.Outputs = 0 },
+		"slot 2":              func(_ *backend.Step, span *backend.Span) { span.Slot = 2 },
+		"context of 640":      func(_ *backend.Step, span *backend.Span) { span.Start = 637 },
+		"1 positions":         func(_ *backend.Step, span *backend.Span) { span.Positions = make([][3]int32, 1) },
+		"page 10":             func(_ *backend.Step, span *backend.Span) { span.Pages[0] = 10 },
+		"0 pages do not hold": func(_ *backend.Step, span *backend.Span) { span.Pages = nil },
+		"token 97":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = 97 },
+		"token -1":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = -1 },
+	}
+	for text, spoil := range tests {
+		t.Run(text, func(t *testing.T) {
+			step := drawingStep(0, 4)
+			spoil(step, &step.Spans[0])
+			_, err := b.Run(step, program)
+			wantError(t, err, text)
+			if tokens, err := b.Run(drawingStep(0, 4), program); err != nil || tokens[0] == backend.NoToken {
+				t.Errorf("the next step gave %v, %v", tokens, err)
+			}
+		})
+	}
+}
+
+func TestBadObjectsAreRefused(t *testing.T) {
+	b := open(t, testLimits, Options{Threads: 1})
+	errorOf := func(_ any, err error) error { return err }
+	cut := randomMatrix(quant.Q5, 4, 128)
+	cut[0].High = cut[0].High[1:]
+	closed := open(t, testLimits, Options{})
+	gone := filled(closed, 4)
+	if err := closed.Close(); err != nil {
+		t.Fatal(err)
+	}
+	tests := map[string]error{
+		"must be positive":      errorOf(New(backend.Limits{}, Options{})),
+		"-1 threads":            errorOf(New(testLimits, Options{Threads: -1})),
+		"at least one run":      errorOf(b.NewMatrix(nil)),
+		"do not hold a 4 x 128": errorOf(b.NewMatrix(cut)),
+		"format int32":          errorOf(b.NewMatrix([]quant.Matrix{{Format: quant.Int32}})),
+		"run 1 has 64 columns":  errorOf(b.NewMatrix(slices.Concat(randomMatrix(quant.Q4, 2, 128), randomMatrix(quant.Q4, 2, 64)))),
+		"up is 3 x 64":          errorOf(b.NewGatedMatrix(randomMatrix(quant.Q4, 2, 64), randomMatrix(quant.Q4, 3, 64))),
+		"cannot share 2":        errorOf(b.NewAttention(backend.AttentionSpec{Heads: 3, KVHeads: 2, HeadDim: 8})),
+		"do not make a Delta":   errorOf(b.NewDeltaNet(deltaNetSpec(2, 3, 8))),
+		"cannot reserve":        errorOf(b.NewBuffer(backend.PerColumn, math.MaxInt/2)),
+		"not whole columns":     b.Write(filled(b, 4), make([]float32, 5)),
+		"closed":                closed.Read(make([]float32, 4), gone),
+	}
+	for text, err := range tests {
+		t.Run(text, func(t *testing.T) { wantError(t, err, text) })
+	}
+}

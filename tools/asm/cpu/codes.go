@@ -1,0 +1,211 @@
+package main
+
+import "math"
+
+// format is a grouped weight format, named by its bits. A group takes one
+// vector of the base plane.
+type format int
+
+func (f format) groupSize() int {
+	if f == 8 {
+		return 32
+	}
+	return 64
+}
+
+// highSize returns the bytes that a group takes in the high plane.
+func (f format) highSize() int {
+	if f == 8 {
+		return 0
+	}
+	return 8 * (int(f) - 4)
+}
+
+// A decoder emits the unpacking of one group to vectors of 16-bit codes.
+type decoder func(base, high memory) []vector
+
+// newDecoder loads the constants of a decoder. If inflate is set, the decoder
+// may save instructions by returning the codes times the factor returned.
+func (f format) newDecoder(inflate bool) (decode decoder, factor float32) {
+	switch f {
+	case 4:
+		return decodeQ4, 1
+	case 8:
+		return decodeQ8, 1
+	}
+	nibble := load(pattern("nibble", 0x0F))
+	var signedTops func(high memory) (even, odd vector)
+	if f == 5 {
+		signedTops = topsQ5()
+	} else {
+		signedTops = topsQ6(nibble)
+	}
+	widen, factor := signExtend, float32(1)
+	if inflate {
+		upper := load(pattern("upperByte", 0, 0xFF))
+		widen = func(bytes vector) (vector, vector) {
+			return into(asm.VPSLLW, imm(8), bytes), into2(asm.VPAND, upper, bytes)
+		}
+		factor = 256
+	}
+	return func(base, high memory) []vector {
+		even, odd := signedTops(high)
+		packed := load(base)
+		asm.VPOR(into2(asm.VPAND, nibble, packed), even, even)
+		asm.VPOR(into2(asm.VPAND, nibble, into(asm.VPSRLW, imm(4), packed)), odd, odd)
+		codes := make([]vector, 4)
+		codes[0], codes[2] = widen(even)
+		codes[1], codes[3] = widen(odd)
+		return codes
+	}, factor
+}
+
+// decodeQ4 moves each nibble of a word to the top, and back down with its sign.
+func decodeQ4(base, _ memory) []vector {
+	packed := load(base)
+	return vectors(4, func(j int) vector {
+		top := packed
+		if j < 3 {
+			top = into(asm.VPSLLW, imm(12-4*j), packed)
+		}
+		return into(asm.VPSRAW, imm(12), top)
+	})
+}
+
+func decodeQ8(base, _ memory) []vector {
+	return vectors(2, func(j int) vector { return into(asm.VPMOVSXBW, base.Offset(16*j)) })
+}
+
+func signExtend(bytes vector) (low, high vector) {
+	return into(asm.VPSRAW, imm(8), into(asm.VPSLLW, imm(8), bytes)), into(asm.VPSRAW, imm(8), bytes)
+}
+
+// topsQ5 returns an emitter of the upper nibbles of a group's even and odd
+// codes as signed bytes: 0xF0 where the fifth bit is set.
+func topsQ5() func(high memory) (even, odd vector) {
+	var owners [vectorSize]byte
+	for i := range owners {
+		owners[i] = byte(i / 4)
+	}
+	owner := load(pattern("highByteOfPair", owners[:]...))
+	evenBit, oddBit := load(pattern("evenBit", 1, 4, 16, 64)), load(pattern("oddBit", 2, 8, 32, 128))
+	// VPSIGNB keeps a fill where the bit is set, but negates it for bit 7.
+	evenFill, oddFill := load(pattern("evenFill", 0xF0)), load(pattern("oddFill", 0xF0, 0xF0, 0xF0, 0x10))
+	return func(high memory) (even, odd vector) {
+		bits := into(asm.VPSHUFB, owner, into(asm.VPBROADCASTQ, high))
+		even = into2(asm.VPSIGNB, into2(asm.VPAND, evenBit, bits), evenFill)
+		return even, into2(asm.VPSIGNB, into2(asm.VPAND, oddBit, bits), oddFill)
+	}
+}
+
+// topsQ6 is topsQ5 for two high bits. Each pair of codes has a nibble of them,
+// which indexes a table.
+func topsQ6(nibble vector) func(high memory) (even, odd vector) {
+	tops := [4]byte{0x00, 0x10, 0xE0, 0xF0}
+	var odds [16]byte
+	for i := range odds {
+		odds[i] = tops[i/4]
+	}
+	evenTable, oddTable := load(pattern("evenTops", tops[:]...)), load(pattern("oddTops", odds[:]...))
+	return func(high memory) (even, odd vector) {
+		bits := into(asm.VPMOVZXBW, high)
+		pairs := into2(asm.VPAND, nibble, into2(asm.VPOR, bits, into(asm.VPSLLW, imm(4), bits)))
+		return into(asm.VPSHUFB, pairs, evenTable), into(asm.VPSHUFB, pairs, oddTable)
+	}
+}
+
+func unpack(f format) {
+	function(named("unpackQ%d", f), "(codes []int16, scales []float32, base, high, halves []byte, ahead int)",
+		named("unpackQ%d", f)+" is an unpackFunc. It prefetches the same groups of a later row.")
+	codes, scales, groups := start("codes"), start("scales"), length("scales")
+	base, high, halves, ahead := start("base"), start("high"), start("halves"), argument("ahead")
+	highAhead, halvesAhead := clone(ahead), clone(ahead)
+	asm.SHRQ(imm(4), halvesAhead)
+	asm.PREFETCHT0(indexed(halves, halvesAhead, 1))
+	if f.highSize() > 0 {
+		asm.SHRQ(imm(7-int(f)), highAhead)
+	}
+	decode, _ := f.newDecoder(false)
+	repeat("group", groups, 1, func() {
+		asm.PREFETCHT0(indexed(base, ahead, 1))
+		for j, v := range decode(at(base, 0), at(high, 0)) {
+			asm.VMOVUPS(v, at(codes, j*vectorSize))
+		}
+		asm.VMOVSS(loadHalf(at(halves, 0)).AsX(), at(scales, 0))
+		if f.highSize() > 0 {
+			asm.PREFETCHT0(indexed(high, highAhead, 1))
+			advance(high, f.highSize())
+		}
+		advance(base, vectorSize)
+		advance(halves, 2)
+		advance(codes, 2*f.groupSize())
+		advance(scales, 4)
+	})
+	finish()
+}
+
+// loadHalf widens one FP16 word without reading past it.
+func loadHalf(from memory) vector {
+	v := asm.YMM()
+	asm.VPBROADCASTW(from, v.AsX())
+	asm.VCVTPH2PS(v.AsX(), v.AsX())
+	return v
+}
+
+func quantize(size int) {
+	function(named("quantize%d", size), "(codes []int16, scales, x []float32)",
+		named("quantize%d", size)+" gives the same codes and scales as form.quantize.")
+	codes, scales, groups, x := start("codes"), start("scales"), length("scales"), start("x")
+	magnitude, largest := load(words("magnitude", math.MaxInt32)), load(floats("largestCode", math.MaxInt16))
+	repeat("group", groups, 1, func() {
+		// Compared as integers, NaN is the largest of all.
+		peak := into2(asm.VPAND, at(x, 0), magnitude)
+		for i := 1; i < size/lanes; i++ {
+			asm.VPMAXUD(into2(asm.VPAND, at(x, i*vectorSize), magnitude), peak, peak)
+		}
+		reduce(asm.VPMAXUD, peak)
+		asm.VMOVSS(into(asm.VDIVPS, largest, peak).AsX(), at(scales, 0))
+		inverse := into(asm.VDIVPS, into(asm.VMAXPS, floats("smallestPeak", 1e-30), peak), largest)
+		round := func(v vector) vector { return into(asm.VCVTPS2DQ, into(asm.VMULPS, inverse, v)) }
+		order := naturalOrder
+		if size == 64 {
+			order = nibbleOrder
+		}
+		for j, v := range order(x, round) {
+			asm.VMOVUPS(v, at(codes, j*vectorSize))
+		}
+		advance(x, 4*size)
+		advance(codes, 2*size)
+		advance(scales, 4)
+	})
+	finish()
+}
+
+// naturalOrder rounds 32 values to 16-bit integers.
+func naturalOrder(x integer, round func(vector) vector) []vector {
+	return vectors(2, func(j int) vector {
+		first, second := round(load(at(x, 2*j*vectorSize))), round(load(at(x, (2*j+1)*vectorSize)))
+		return into(asm.VPERMQ, imm(0xD8), into(asm.VPACKSSDW, second, first))
+	})
+}
+
+// nibbleOrder rounds 64 values, and puts value 4i+j in word i of vector j. Each
+// half of the vectors transposes one half of the values.
+func nibbleOrder(x integer, round func(vector) vector) []vector {
+	four := func(i int) vector {
+		v := asm.YMM()
+		asm.VMOVUPS(at(x, 16*i), v.AsX())
+		asm.VINSERTF128(imm(1), at(x, 16*(i+8)), v, v)
+		return round(v)
+	}
+	interleave := pattern("interleave", 0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15)
+	p := vectors(4, func(i int) vector {
+		return into(asm.VPSHUFB, interleave, into(asm.VPACKSSDW, four(2*i+1), four(2*i)))
+	})
+	low01, high01 := into(asm.VPUNPCKLDQ, p[1], p[0]), into(asm.VPUNPCKHDQ, p[1], p[0])
+	low23, high23 := into(asm.VPUNPCKLDQ, p[3], p[2]), into(asm.VPUNPCKHDQ, p[3], p[2])
+	return []vector{
+		into(asm.VPUNPCKLQDQ, low23, low01), into(asm.VPUNPCKHQDQ, low23, low01),
+		into(asm.VPUNPCKLQDQ, high23, high01), into(asm.VPUNPCKHQDQ, high23, high01),
+	}
+}

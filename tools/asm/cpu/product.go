@@ -1,0 +1,241 @@
+package main
+
+// streamAhead is how many bytes of the base plane a streaming kernel prefetches.
+const streamAhead = 2048
+
+// Every product keeps eight partial sums per result, adds to them in order of
+// the columns of the weights, and totals them by the same tree. That is why the
+// streaming kernels and the panel kernels give the same bits.
+func productKernels() {
+	for _, size := range []int{64, 32} {
+		quantize(size)
+		sumCodes(size)
+	}
+	for _, f := range []format{4, 5, 6, 8} {
+		unpack(f)
+		streamCodes(f)
+	}
+	widenBF16()
+	sumFloats()
+	streamBF16()
+	fold()
+}
+
+// dotCodes returns, as floats, the eight partial sums of a group's codes times
+// those in memory. The integer sums are exact.
+func dotCodes(codes []vector, others memory) vector {
+	sum := into(asm.VPMADDWD, others, codes[0])
+	for j := 1; j < len(codes); j++ {
+		asm.VPADDD(into(asm.VPMADDWD, others.Offset(j*vectorSize), codes[j]), sum, sum)
+	}
+	return into(asm.VCVTDQ2PS, sum)
+}
+
+func streamCodes(f format) {
+	function(named("streamQ%d", f), "(dst []float32, base, high, halves []byte, x []int16, xScales, scratch []float32)",
+		named("streamQ%d", f)+" is a streamFunc. It unpacks each group in registers, and is",
+		"bound by memory. Rows hold a multiple of 128 codes.")
+	dst, rows, base, high, halves := start("dst"), length("dst"), start("base"), start("high"), start("halves")
+	decode, factor := f.newDecoder(true)
+	unroll := 128 / f.groupSize()
+	repeat("row", rows, 1, func() {
+		combineScales(halves)
+		sum, x, scales := zero(), start("x"), start("scratch")
+		repeat("groups", length("xScales"), unroll, func() {
+			for line := 0; line < unroll*vectorSize; line += lineSize {
+				asm.PREFETCHT0(at(base, streamAhead+line))
+			}
+			for g := range unroll {
+				dot := dotCodes(decode(at(base, g*vectorSize), at(high, g*f.highSize())), at(x, 2*g*f.groupSize()))
+				asm.VFMADD231PS(into(asm.VBROADCASTSS, at(scales, 4*g)), dot, sum)
+			}
+			if f.highSize() > 0 {
+				asm.PREFETCHT0(at(high, streamAhead/vectorSize*f.highSize()))
+				advance(high, unroll*f.highSize())
+			}
+			advance(base, unroll*vectorSize)
+			advance(x, 2*128)
+			advance(scales, 4*unroll)
+		})
+		asm.VADDPS(into(asm.VPSHUFD, imm(0xB1), sum), sum, sum)
+		asm.VADDPS(into(asm.VPSHUFD, imm(0x4E), sum), sum, sum)
+		upper := asm.XMM()
+		asm.VEXTRACTF128(imm(1), sum, upper)
+		asm.VADDSS(upper, sum.AsX(), upper)
+		if factor != 1 {
+			asm.VMULSS(floats("deflate", 1/factor), upper, upper)
+		}
+		asm.VMOVSS(upper, at(dst, 0))
+		advance(dst, 4)
+	})
+	finish()
+}
+
+// combineScales sets scratch to a row's scales times xScales, and moves halves
+// to the next row.
+func combineScales(halves integer) {
+	scratch, xScales, groups := start("scratch"), start("xScales"), length("xScales")
+	step := func(n int) {
+		advance(halves, 2*n)
+		advance(xScales, 4*n)
+		advance(scratch, 4*n)
+	}
+	repeat("scales", groups, lanes, func() {
+		asm.PREFETCHT0(at(halves, streamAhead/2))
+		asm.VMOVUPS(into(asm.VMULPS, at(xScales, 0), into(asm.VCVTPH2PS, at(halves, 0))), at(scratch, 0))
+		step(lanes)
+	})
+	repeat("scale", groups, 1, func() {
+		scale := loadHalf(at(halves, 0)).AsX()
+		asm.VMULSS(at(xScales, 0), scale, scale)
+		asm.VMOVSS(scale, at(scratch, 0))
+		step(1)
+	})
+}
+
+// eachColumn emits body once for each column's partial sums, held in registers.
+func eachColumn(body func(sums []vector)) {
+	stored := argument("sums")
+	repeat("column", argument("columns"), 1, func() {
+		sums := vectors(panelRows, func(r int) vector { return load(at(stored, r*vectorSize)) })
+		body(sums)
+		for r, sum := range sums {
+			asm.VMOVUPS(sum, at(stored, r*vectorSize))
+		}
+		advance(stored, panelRows*vectorSize)
+	})
+	finish()
+}
+
+func sumCodes(size int) {
+	function(named("sumCodes%d", size), "(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int)",
+		named("sumCodes%d", size)+" is form.sumCodes. A group of one column stays in registers while",
+		"it meets the eight rows of the panel. It is bound by loads from the first-level cache.")
+	column, columnScales, stride := argument("x"), argument("xScales"), argument("stride")
+	scaleStride := clone(stride)
+	asm.SHRQ(imm(4+size/32), scaleStride)
+	eachColumn(func(sums []vector) {
+		codes, scales, x, xScales := argument("codes"), argument("scales"), clone(column), clone(columnScales)
+		asm.PREFETCHT0(indexed(xScales, scaleStride, 4))
+		repeat("group", argument("groups"), 1, func() {
+			for line := 0; line < 2*size; line += lineSize {
+				asm.PREFETCHT0(indexed(x, stride, 2).Offset(line))
+			}
+			group := vectors(size/16, func(j int) vector { return load(at(x, j*vectorSize)) })
+			xScale := into(asm.VBROADCASTSS, at(xScales, 0))
+			for r, sum := range sums {
+				dot := dotCodes(group, at(codes, r*panelRowSize))
+				asm.VFMADD231PS(into(asm.VMULPS, xScale, into(asm.VBROADCASTSS, at(scales, 4*r*panelScales))), dot, sum)
+			}
+			advance(codes, 2*size)
+			advance(x, 2*size)
+			advance(scales, 4)
+			advance(xScales, 4)
+		})
+		asm.LEAQ(indexed(column, stride, 2), column)
+		asm.LEAQ(indexed(columnScales, scaleStride, 4), columnScales)
+	})
+}
+
+func sumFloats() {
+	function("sumFloatsAVX2", "(sums *float32, columns int, panel *float32, n int, x *float32, stride int)",
+		"sumFloatsAVX2 is sumFloats. It is bound by loads from the first-level cache.")
+	column, stride := argument("x"), argument("stride")
+	eachColumn(func(sums []vector) {
+		panel, x := argument("panel"), clone(column)
+		repeat("values", argument("n"), lanes, func() {
+			asm.PREFETCHT0(indexed(x, stride, 4))
+			values := load(at(x, 0))
+			for r, sum := range sums {
+				asm.VFMADD231PS(at(panel, r*panelRowSize), values, sum)
+			}
+			advance(panel, vectorSize)
+			advance(x, vectorSize)
+		})
+		asm.LEAQ(indexed(column, stride, 4), column)
+	})
+}
+
+func widenBF16() {
+	function("widenBF16AVX2", "(dst []float32, src []byte, ahead int)", "widenBF16AVX2 is widenBF16 for whole vectors.")
+	dst, src, ahead := start("dst"), start("src"), argument("ahead")
+	repeat("values", length("dst"), lanes, func() {
+		asm.PREFETCHT0(indexed(src, ahead, 1))
+		asm.VMOVUPS(loadBF16(at(src, 0)), at(dst, 0))
+		advance(src, 2*lanes)
+		advance(dst, vectorSize)
+	})
+	finish()
+}
+
+func streamBF16() {
+	function("streamBF16AVX2", "(dst []float32, rows []byte, x []float32)",
+		"streamBF16AVX2 multiplies len(dst) rows by x, eight at a time; both lengths are",
+		"multiples of 8. It prefetches the next eight in order, and is bound by memory.")
+	dst, next, stride := start("dst"), start("rows"), length("x")
+	asm.ADDQ(stride, stride)
+	repeat("panel", length("dst"), panelRows, func() {
+		// Three pointers reach three rows each.
+		pointers, x := []integer{clone(next), asm.GP64(), asm.GP64()}, start("x")
+		for i := 1; i < len(pointers); i++ {
+			asm.LEAQ(indexed(pointers[i-1], stride, 2), pointers[i])
+			asm.ADDQ(stride, pointers[i])
+		}
+		asm.LEAQ(indexed(next, stride, panelRows), next)
+		ahead, sums := clone(next), vectors(panelRows, func(int) vector { return zero() })
+		repeat("values", length("x"), lanes, func() {
+			prefetchNext(ahead, 2*lanes*panelRows)
+			values := load(at(x, 0))
+			for r, sum := range sums {
+				asm.VFMADD231PS(loadBF16(rowOf(pointers, stride, r)), values, sum)
+			}
+			for _, pointer := range pointers {
+				advance(pointer, 2*lanes)
+			}
+			advance(x, vectorSize)
+		})
+		asm.VMOVUPS(totals(sums), at(dst, 0))
+		advance(dst, vectorSize)
+	})
+	finish()
+}
+
+// rowOf addresses row r, given pointers to every third row.
+func rowOf(pointers []integer, stride integer, r int) memory {
+	if r%3 == 0 {
+		return at(pointers[r/3], 0)
+	}
+	return indexed(pointers[r/3], stride, uint8(r%3))
+}
+
+// prefetchNext prefetches so many bytes and moves the pointer past them.
+func prefetchNext(pointer integer, bytes int) {
+	for line := 0; line < bytes; line += lineSize {
+		asm.PREFETCHT0(at(pointer, line))
+	}
+	advance(pointer, bytes)
+}
+
+// totals returns a vector whose lane r is the total of sums[r].
+func totals(sums []vector) vector {
+	halves := vectors(2, func(h int) vector {
+		s := sums[4*h:]
+		return into2(asm.VHADDPS, into2(asm.VHADDPS, s[3], s[2]), into2(asm.VHADDPS, s[1], s[0]))
+	})
+	lower, upper := asm.YMM(), asm.YMM()
+	asm.VPERM2F128(imm(0x20), halves[1], halves[0], lower)
+	asm.VPERM2F128(imm(0x31), halves[1], halves[0], upper)
+	return into(asm.VADDPS, upper, lower)
+}
+
+func fold() {
+	function("foldAVX2", "(dst, sums *float32, columns int)", "foldAVX2 is fold.")
+	dst := argument("dst")
+	eachColumn(func(sums []vector) {
+		asm.VMOVUPS(totals(sums), at(dst, 0))
+		advance(dst, 4*resultStride)
+		for _, sum := range sums {
+			asm.VXORPS(sum, sum, sum)
+		}
+	})
+}
