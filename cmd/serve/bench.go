@@ -65,7 +65,7 @@ func parseLengths(list string) ([]int, error) {
 
 func printBench(w io.Writer, r *bench.Report) {
 	fmt.Fprintf(w, "model\t%s, loaded in %.2f s, %s allocated\n", r.Model, r.LoadSeconds, cli.FormatSize(r.MemoryBytes))
-	fmt.Fprintf(w, "device\t%s (%s), measured at %.1f GB/s and %.2f TFLOP/s\n", r.Device, r.Backend, r.BytesPerSecond/1e9, r.FLOPsPerSecond/1e12)
+	fmt.Fprintf(w, "device\t%s: %s, measured at %.1f GB/s and %.0f GFLOP/s\n", r.Backend, r.Device, r.BytesPerSecond/1e9, r.FLOPsPerSecond/1e9)
 	fmt.Fprintf(w, "method\tmedian of %d runs at concurrency %d, %d decoded tokens each\n\n", r.Repeats, r.Concurrency, r.DecodeTokens)
 	fmt.Fprintln(w, "phase\tprompt\ttok/s\trange\troofline\tshare")
 	row := func(phase string, prompt int, s bench.Speed) {

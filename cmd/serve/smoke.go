@@ -28,7 +28,7 @@ func runSmoke(c *urfave.Context) error {
 		return err
 	}
 	report := smoke.Run(c.Context, config)
-	if err := c.Context.Err(); err != nil {
+	if err := c.Err(); err != nil {
 		return err
 	}
 	if err := show(c, report, printSmoke); err != nil {

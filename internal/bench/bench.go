@@ -18,9 +18,11 @@ import (
 // The default workload. A CPU gets a smaller one, so that a large model still
 // finishes in minutes there.
 const (
-	GPUPromptTokens, GPUDecodeTokens = 512, 128
-	CPUPromptTokens, CPUDecodeTokens = 128, 32
-	DefaultRepeats                   = 3
+	GPUPromptTokens = 512
+	GPUDecodeTokens = 128
+	CPUPromptTokens = 128
+	CPUDecodeTokens = 32
+	DefaultRepeats  = 3
 
 	warmUpTokens = 4
 )

@@ -3,6 +3,8 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"ninferkit/internal/chat"
@@ -49,19 +51,43 @@ type Model struct {
 	engine   Engine
 	codec    *chat.Codec
 	defaults Defaults
+	maxText  int64 // no prompt with more bytes of text fits the context
 }
 
 // NewModel joins an engine and the codec of its artifact.
 func NewModel(id string, maxContext int, e Engine, codec *chat.Codec, defaults Defaults) *Model {
 	defaults.MaxTokens = cmp.Or(defaults.MaxTokens, DefaultMaxTokens)
-	return &Model{ID: id, MaxContext: maxContext, Created: time.Now(), engine: e, codec: codec, defaults: defaults}
+	longestToken, tokens := 0, codec.Tokenizer()
+	for id := range int32(tokens.Count()) {
+		longestToken = max(longestToken, len(tokens.Bytes(id)))
+	}
+	const normalization = 4 // NFC shrinks text by less than this factor
+	return &Model{
+		ID: id, MaxContext: maxContext, Created: time.Now(), engine: e, codec: codec, defaults: defaults,
+		maxText: int64(maxContext) * int64(longestToken) * normalization,
+	}
+}
+
+// checkLength refuses a hopelessly long conversation before seconds are spent
+// on tokenizing it. A template may drop the assistant's text, so that is not counted.
+func (m *Model) checkLength(messages []chat.Message) error {
+	var size int64
+	for _, message := range messages {
+		if message.Role != chat.Assistant {
+			size += int64(len(strings.TrimSpace(message.Content)))
+		}
+	}
+	if size > m.maxText {
+		return fmt.Errorf("%w: it has %d bytes of text and the limit is %d tokens", engine.ErrContextLength, size, m.MaxContext)
+	}
+	return nil
 }
 
 // Start checks a request and queues it. Whatever is wrong with the request
 // itself is reported here, while a protocol can still answer with an HTTP error.
 // The caller must close the stream.
 func (m *Model) Start(ctx context.Context, request Request) (*Stream, error) {
-	if err := request.Sampling.Check(); err != nil {
+	if err := cmp.Or(request.Sampling.Check(), m.checkLength(request.Chat.Messages)); err != nil {
 		return nil, err
 	}
 	request.Chat.Defaults = m.defaults.Chat

@@ -85,7 +85,7 @@ func closeDuringAnswer(t *testing.T, drain time.Duration, finishes bool) (answer
 	}()
 	servertest.Await(t, e.Started, "the request to start")
 	go func() { closed <- h.Close() }()
-	servertest.Await(t, h.stopped, "the port to close")
+	_ = servertest.Await(t, h.stopped, "the port to close")
 	if finishes {
 		close(e.Hold)
 	}

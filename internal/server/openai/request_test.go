@@ -81,6 +81,12 @@ func TestRefusedFields(t *testing.T) {
 	}
 }
 
+func TestHopelessPromptNeverReachesTheEngine(t *testing.T) {
+	huge := `"messages":[{"role":"user","content":"` + strings.Repeat("word ", 1<<19) + `"}]`
+	body := parse(t, text(t, start(t, &servertest.Engine{}).chat(t, huge), http.StatusBadRequest))
+	wantError(t, body, "invalid_request_error", "messages", "context_length_exceeded")
+}
+
 func TestNeutralValuesAreAccepted(t *testing.T) {
 	h := start(t, &servertest.Engine{})
 	text(t, h.chat(t, hello+`,"tools":[],"tool_choice":"auto","functions":[],"function_call":"none","response_format":{"type":"text"},

@@ -64,7 +64,7 @@ func (r *Report) checkServer(ctx context.Context, config host.Config) {
 		return
 	}
 	info := h.Info()
-	r.record("load", fmt.Sprintf("%s (%s), %s allocated", info.Device, info.Backend, cli.FormatSize(info.MemoryBytes)), nil)
+	r.record("load", fmt.Sprintf("%s: %s, %s allocated", info.Backend, info.Device, cli.FormatSize(info.MemoryBytes)), nil)
 	if r.question(ctx, client.New(h.URL())) {
 		text := slices.IndexFunc(r.Components, func(c Component) bool { return c.Name == arch.ComponentText })
 		r.Components[text].Executed = true
