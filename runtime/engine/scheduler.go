@@ -151,7 +151,7 @@ func (s *scheduler) admit() {
 			return
 		}
 		s.waiting = slices.Delete(s.waiting, 0, 1)
-		seq.slot, s.freeSlots = s.freeSlots[0], slices.Delete(s.freeSlots, 0, 1)
+		seq.slot, s.freeSlots = s.freeSlots[0], s.freeSlots[1:]
 		seq.pages, s.freePages = slices.Clone(s.freePages[rest:]), s.freePages[:rest]
 		seq.admitted = time.Now()
 		seq.result.Queued = seq.admitted.Sub(seq.submitted)

@@ -1,0 +1,80 @@
+GO ?= go
+NVCC ?= nvcc
+PREFIX ?= /usr/local
+export CGO_ENABLED = 0
+
+RECIPE = qwen3_6_27b_a8_mtp_q4q5
+SLIM = -trimpath -ldflags=-s
+
+.PHONY: build install demo test test-real lint generate kernels check-kernels \
+	gpu-binaries gpu-test gpu-bench convert-bench clean
+
+build:
+	$(GO) build $(SLIM) -o bin/ ./cmd/convert ./cmd/serve
+
+install: build
+	install -d "$(PREFIX)/bin"
+	install bin/convert bin/serve "$(PREFIX)/bin"
+
+demo: build
+	bin/convert --model testdata/models/tiny-dense --recipe $(RECIPE) --components text,vision,mtp \
+		--resource chat_template.jinja=chat_templates/qwen3_6.jinja --proposal --proposal-rows 1024 \
+		--name tiny-dense --out build/demo/tiny-dense.ninfer --force
+	bin/serve chat build/demo/tiny-dense.ninfer --greedy \
+		--prompt "What is the capital of France?" --prompt "What is 28 + 32?" --prompt "Count from 1 to 12."
+
+test:
+	$(GO) test ./...
+
+# Downloads a 270 MB checkpoint from huggingface.co.
+test-real:
+	NINFER_TEST_REAL=1 $(GO) test -count=1 -v -run RealModel ./runtime/engine
+
+lint:
+	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "run gofmt on: $$unformatted"; exit 1; fi
+	$(GO) vet ./...
+	cd tools/asm && $(GO) vet ./...
+	golangci-lint run ./...
+	cd tools/asm && golangci-lint run ./...
+
+# Rewrites the assembly files from their generators.
+generate:
+	cd tools/asm && $(GO) run ./quant && $(GO) run ./cpu
+
+# The committed fatbin is the output of nvcc 12.9.86. Cards that are not listed
+# compile its sm_80 PTX when they first start.
+CUDA = runtime/internal/cuda
+COMPILE_KERNELS = $(NVCC) -O3 -std=c++17 -fatbin -Xfatbin -compress-all --compress-mode=size --threads 0 \
+	$(foreach sm,80 86 89 90a 120,-gencode arch=compute_$(sm),code=sm_$(sm)) \
+	-gencode arch=compute_80,code=compute_80 $(CUDA)/kernels/kernels.cu
+
+kernels:
+	$(COMPILE_KERNELS) -o $(CUDA)/kernels.fatbin
+
+check-kernels:
+	mkdir -p build
+	$(COMPILE_KERNELS) -o build/kernels.fatbin
+	@cmp -s build/kernels.fatbin $(CUDA)/kernels.fatbin || { echo "kernels.fatbin is stale; run make kernels"; exit 1; }
+
+# A GPU machine without Go uses bin/ and build/gpu/ as `make gpu-binaries` left
+# them on another machine.
+GPU_PACKAGES = $(CUDA) runtime/engine internal/server/host
+GPU_PREREQUISITE = $(if $(shell command -v $(GO)),gpu-binaries)
+BENCH_DIR ?= /dev/shm
+BENCH_ARTIFACT = $(BENCH_DIR)/ninferkit-bench-27b.ninfer
+BENCH_FLAGS ?= --prompt-tokens 512,7680
+
+gpu-binaries: build
+	$(GO) test -c $(SLIM) -o build/gpu/ $(addprefix ./,$(GPU_PACKAGES))
+
+gpu-test: $(GPU_PREREQUISITE)
+	set -e; for name in $(notdir $(GPU_PACKAGES)); do NINFER_REQUIRE_GPU=1 build/gpu/$$name.test $(TEST_FLAGS); done
+
+# Needs 16 GB in BENCH_DIR for a model of the 27B's geometry with random weights.
+gpu-bench: $(GPU_PREREQUISITE)
+	trap 'rm -f "$(BENCH_ARTIFACT)" "$(BENCH_ARTIFACT).conversion.json"' EXIT; \
+	bin/convert --model synth:testdata/configs/qwen3.6-27b/config.json --recipe $(RECIPE) --out "$(BENCH_ARTIFACT)" --force && \
+	bin/serve bench "$(BENCH_ARTIFACT)" --device cuda $(BENCH_FLAGS)
+
+clean:
+	rm -rf bin build

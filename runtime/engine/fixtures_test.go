@@ -1,0 +1,133 @@
+package engine_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"ninferkit/internal/checkpoint"
+	"ninferkit/internal/fixture"
+	"ninferkit/internal/pipeline"
+	"ninferkit/runtime/engine"
+)
+
+func convert(t *testing.T, model, recipe string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "model.ninfer")
+	if _, err := pipeline.Convert(t.Context(), pipeline.Options{Model: model, Recipe: recipe, Out: out}); err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+func convertTiny(t *testing.T, recipe string) string {
+	t.Helper()
+	return convert(t, fixture.Path(t, "models", "tiny-dense"), recipe)
+}
+
+func open(t *testing.T, path string, opts engine.Options) *engine.Engine {
+	t.Helper()
+	e, err := engine.Open(t.Context(), path, opts)
+	if errors.Is(err, engine.ErrNoGPU) {
+		fixture.NoGPU(t, err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := e.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return e
+}
+
+// tensor reads one tensor of a reference file as rows.
+func tensor[T int32 | float32](t *testing.T, path, name string) [][]T {
+	t.Helper()
+	file, err := checkpoint.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if _, err := file.Load(t.Context(), []string{name}); err != nil {
+		t.Fatal(err)
+	}
+	stored, err := file.Tensor(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := make([]T, stored.Data.Size()/4)
+	if err := binary.Read(stored.Data, binary.LittleEndian, values); err != nil {
+		t.Fatal(err)
+	}
+	return slices.Collect(slices.Chunk(values, int(stored.Shape[len(stored.Shape)-1])))
+}
+
+// lastLogits returns the logits of the last count tokens.
+func lastLogits(t *testing.T, e *engine.Engine, tokens []int32, count int) [][]float32 {
+	t.Helper()
+	var rows [][]float32
+	err := e.Score(t.Context(), tokens, len(tokens)-count, func(_ int, logits []float32) error {
+		rows = append(rows, slices.Clone(logits))
+		return nil
+	})
+	if err != nil || len(rows) != count {
+		t.Fatalf("Score gave %d rows of %d: %v", len(rows), count, err)
+	}
+	return rows
+}
+
+func collect(t *testing.T, g *engine.Generation) ([]int32, engine.Result) {
+	t.Helper()
+	var ids []int32
+	for token := range g.Tokens() {
+		ids = append(ids, token.ID)
+	}
+	result, err := g.Wait()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return ids, result
+}
+
+func start(t *testing.T, e *engine.Engine, request engine.Request) *engine.Generation {
+	t.Helper()
+	g, err := e.Generate(t.Context(), request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+// largestDifference is NaN if any value of got is.
+func largestDifference(want, got []float32) (largest float64) {
+	for i, value := range got {
+		largest = max(largest, math.Abs(float64(value)-float64(want[i])))
+	}
+	return largest
+}
+
+func logSoftmax(logits []float32) []float64 {
+	top, sum := float64(slices.Max(logits)), 0.0
+	for _, l := range logits {
+		sum += math.Exp(float64(l) - top)
+	}
+	logs := make([]float64, len(logits))
+	for i, l := range logits {
+		logs[i] = float64(l) - top - math.Log(sum)
+	}
+	return logs
+}
+
+// divergence is KL(want || got) over the ids that got has.
+func divergence(want, got []float32) (sum float64) {
+	q := logSoftmax(got)
+	for i, p := range logSoftmax(want[:len(got)]) {
+		sum += math.Exp(p) * (p - q[i])
+	}
+	return sum
+}
