@@ -6,21 +6,27 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
 // An output is a file of known length that many goroutines write at once.
 //
-// Linux admits one write call to a file at a time. On a disk that is no loss,
-// but on tmpfs the call spends its time getting fresh pages, which many cores
-// could do together. So a writer that finds the file busy copies into a mapping
-// instead, which costs somewhat more but takes no turn.
+// On a disk, it starts writing back early, so that the disk works during the
+// encoding and the final sync has little left to do.
+//
+// On tmpfs, a write call spends its time getting fresh pages, and Linux admits
+// one such call to a file at a time. So a writer that finds the file busy copies
+// into a mapping instead, which costs somewhat more but needs no turn.
 type output struct {
 	*os.File
-	busy    sync.Mutex
-	mapping []byte // nil unless on tmpfs
+	mapping []byte       // nil unless on tmpfs
+	busy    sync.Mutex   // held during a write call on tmpfs, and a write-back elsewhere
+	dirty   atomic.Int64 // bytes written since the last write-back began
 }
+
+const writeBackBytes = 32 << 20
 
 func newOutput(file *os.File, size int64) (*output, error) {
 	out, fd := &output{File: file}, int(file.Fd())
@@ -47,6 +53,9 @@ func noRoom(cause error, size int64) error { return fmt.Errorf("%w for %d bytes"
 
 func (o *output) WriteAt(p []byte, offset int64) (int, error) {
 	if o.mapping == nil {
+		if o.dirty.Add(int64(len(p))) >= writeBackBytes && o.busy.TryLock() {
+			go o.writeBack()
+		}
 		return o.File.WriteAt(p, offset)
 	}
 	if o.busy.TryLock() {
@@ -55,6 +64,13 @@ func (o *output) WriteAt(p []byte, offset int64) (int, error) {
 		return len(p), nil
 	}
 	return o.File.WriteAt(p, offset)
+}
+
+// writeBack is only a hint. If the disk fails, the final sync says so.
+func (o *output) writeBack() {
+	defer o.busy.Unlock()
+	o.dirty.Store(0)
+	_ = unix.SyncFileRange(int(o.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
 }
 
 // copyToMapping reports whether it wrote p. If not, a write call will either
@@ -75,4 +91,9 @@ func (o *output) copyToMapping(p []byte, offset int64) (ok bool) {
 	return true
 }
 
-func (o *output) release() error { return unmap(o.mapping) }
+// release waits for any write-back, after which the file may be closed.
+func (o *output) release() error {
+	o.busy.Lock()
+	defer o.busy.Unlock()
+	return unmap(o.mapping)
+}
