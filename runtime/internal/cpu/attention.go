@@ -118,7 +118,7 @@ func (j *appendPhase) run(w *worker, task int) {
 			query := j.queries[(c*j.Heads+h)*dim:][:dim]
 			w.normalize(query, in[h*dim:][:dim], &j.QueryNorm)
 			rotate(query, sin, cos)
-			w.blend(query, query, scale, 0)
+			w.scale(query, scale)
 		}
 		keys, values := in[j.Heads*dim:], in[len(in)-j.KVHeads*dim:]
 		for h := range j.KVHeads {

@@ -1,11 +1,14 @@
 package cpu
 
 import (
+	"flag"
 	"testing"
 
 	"ninferkit/runtime/internal/backend"
 	"ninferkit/runtime/internal/backend/conformance"
 )
+
+var large = flag.Bool("large", false, "also test the full shapes of a 27B model, which takes minutes")
 
 // kernelSets returns the portable kernels, and the processor's own if it has any.
 func kernelSets() []*kernels {
@@ -22,7 +25,7 @@ func TestConformance(t *testing.T) {
 				open := func(limits backend.Limits) (backend.Backend, error) {
 					return newBackend(limits, Options{Exact: precision == conformance.FP32, Threads: 2}, k)
 				}
-				conformance.Run(t, open, conformance.Options{Precision: precision, AnyWidth: true, Brief: k == &portableKernels})
+				conformance.Run(t, open, conformance.Options{Precision: precision, AnyWidth: true, Large: *large, Brief: k == &portableKernels && !*large})
 			})
 		}
 	}

@@ -154,5 +154,5 @@ func (l *deltaNetLayer) decay(head int, a float32) float32 {
 // unitLength sets dst to scale * l2(x), for the first len(dst) values of x.
 func (k *kernels) unitLength(dst, x []float32, scale float64) {
 	copy(dst, x)
-	k.blend(dst, dst, float32(scale/math.Sqrt(float64(k.dot(dst, dst))+l2Epsilon)), 0)
+	k.scale(dst, float32(scale/math.Sqrt(float64(k.dot(dst, dst))+l2Epsilon)))
 }

@@ -43,6 +43,9 @@ type kernels struct {
 	spinFMA func(rounds int) (flops int)
 }
 
+// scale sets x *= factor.
+func (k *kernels) scale(x []float32, factor float32) { k.blend(x, x, factor, 0) }
+
 // unpackFunc unpacks len(scales) groups of one row from its stored planes.
 type unpackFunc func(codes []int16, scales []float32, base, high, halves []byte, ahead int)
 

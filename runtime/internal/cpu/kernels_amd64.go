@@ -41,7 +41,10 @@ var avx2Kernels = kernels{
 		},
 	},
 	sumFloats: func(sums []partialSums, panel *floatPanel, n int, x []float32, stride int) {
-		sumFloatsAVX2(&sums[0][0][0], len(sums), &panel[0][0], n, &x[0], stride)
+		sumFloatsByThreeAVX2(&sums[0][0][0], len(sums), &panel[0][0], n, &x[0], stride)
+		if done := len(sums) / 3 * 3; done < len(sums) {
+			sumFloatsAVX2(&sums[done][0][0], len(sums)-done, &panel[0][0], n, &x[done*stride], stride)
+		}
 	},
 	fold: func(dst []float32, sums []partialSums) { foldAVX2(&dst[0], &sums[0][0][0], len(sums)) },
 

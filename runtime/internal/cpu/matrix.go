@@ -19,6 +19,11 @@ const (
 	formCount
 )
 
+// forms lists the formats of weights, with the form that each takes off the exact path.
+var forms = map[quant.Format]form{
+	quant.BF16: floats, quant.FP32: floats, quant.Q4: groups64, quant.Q5: groups64, quant.Q6: groups64, quant.Q8: groups32,
+}
+
 // groupSize returns the number of integers that share a scale.
 func (f form) groupSize() int {
 	if f == groups32 {
@@ -32,23 +37,19 @@ type run struct {
 	quant.Matrix
 	first int // row of the stacked matrix
 	form  form
-	// Bytes that one row takes in each plane.
-	baseStride, highStride, scaleStride int
+	// The bytes that a row takes in each plane, and those of columnPadding columns.
+	rowBytes, unitBytes planeSizes
 }
 
+type planeSizes struct{ base, high, scales int }
+
 // planes returns the stored bytes from a row and column on. The column is a
-// multiple of 128.
+// multiple of columnPadding.
 func (r *run) planes(row, col int) (base, high, scales []byte) {
-	switch r.Format {
-	case quant.BF16:
-		return r.Base[row*r.baseStride+2*col:], nil, nil
-	case quant.FP32:
-		return r.Base[row*r.baseStride+4*col:], nil, nil
-	case quant.Q8:
-		return r.Base[row*r.baseStride+col:], nil, r.Scales[row*r.scaleStride+col/16:]
-	}
-	high = r.High[row*r.highStride+col/8*(r.Format.Bits()-4):]
-	return r.Base[row*r.baseStride+col/2:], high, r.Scales[row*r.scaleStride+col/32:]
+	units := col / columnPadding
+	return r.Base[row*r.rowBytes.base+units*r.unitBytes.base:],
+		r.High[row*r.rowBytes.high+units*r.unitBytes.high:],
+		r.Scales[row*r.rowBytes.scales+units*r.unitBytes.scales:]
 }
 
 // matrix is a stack of runs.
@@ -101,26 +102,27 @@ func (b *Backend) stack(parts []quant.Matrix) (*matrix, error) {
 
 // newRun checks the planes' sizes, on which the assembly kernels rely.
 func (b *Backend) newRun(part quant.Matrix, first int) (run, error) {
-	r := run{Matrix: part, first: first}
-	padded := roundUp(part.Cols, columnPadding)
-	switch part.Format {
-	case quant.BF16, quant.FP32:
-		r.baseStride = part.Cols * part.Format.Bits() / 8
-	case quant.Q4, quant.Q5, quant.Q6:
-		r.form, r.baseStride, r.highStride, r.scaleStride = groups64, padded/2, padded/8*(part.Format.Bits()-4), padded/32
-	case quant.Q8:
-		r.form, r.baseStride, r.scaleStride = groups32, padded, padded/16
-	default:
+	natural, ok := forms[part.Format]
+	if !ok {
 		return run{}, fmt.Errorf("the CPU backend cannot multiply by weights of format %s", part.Format)
 	}
-	if part.Rows < 1 || part.Cols < 1 || len(part.Base)/part.Rows < r.baseStride ||
-		len(part.High)/part.Rows < r.highStride || len(part.Scales)/part.Rows < r.scaleStride {
+	row, rowErr := sizesOf(part.Format, part.Cols)
+	unit, unitErr := sizesOf(part.Format, columnPadding)
+	if err := errors.Join(rowErr, unitErr); err != nil {
+		return run{}, err
+	}
+	if part.Rows < 1 || len(part.Base)/part.Rows < row.base || len(part.High)/part.Rows < row.high || len(part.Scales)/part.Rows < row.scales {
 		return run{}, fmt.Errorf("its bytes do not hold a %d x %d matrix of format %s", part.Rows, part.Cols, part.Format)
 	}
 	if b.exact {
-		r.form = floats
+		natural = floats
 	}
-	return r, nil
+	return run{part, first, natural, row, unit}, nil
+}
+
+func sizesOf(format quant.Format, cols int) (planeSizes, error) {
+	p, err := format.Planes([]int64{1, int64(cols)})
+	return planeSizes{int(p.Base.RowBytes), int(p.High.RowBytes), int(p.Scales.RowBytes)}, err
 }
 
 // Embed implements [backend.Stages].

@@ -83,7 +83,7 @@ func (w *worker) sumCodePanels(r *run, in *inputJob, at block) {
 		groups := ceilDiv(min(panelCodes, r.Cols-col), size)
 		for i := range at.rows {
 			base, high, scales := r.planes(at.row+i, col)
-			unpack(panel.codes[i][:], panel.scales[i][:groups], base, high, scales, panelRows*r.baseStride)
+			unpack(panel.codes[i][:], panel.scales[i][:groups], base, high, scales, panelRows*r.rowBytes.base)
 		}
 		first := at.column*in.stride + col
 		w.sumCodes[r.form](w.tile.sums[:at.columns], panel, groups, in.codes[r.form][first:], in.scales[r.form][first/size:], in.stride)
@@ -100,7 +100,7 @@ func (w *worker) sumFloatPanels(r *run, in *inputJob, at block) {
 			piece := quant.Matrix{Format: r.Format, Rows: 1, Cols: n}
 			piece.Base, piece.High, piece.Scales = r.planes(at.row+i, col)
 			if r.Format == quant.BF16 {
-				w.widenBF16(panel[i][:n], piece.Base, panelRows*r.baseStride)
+				w.widenBF16(panel[i][:n], piece.Base, panelRows*r.rowBytes.base)
 			} else {
 				piece.DecodeRow(panel[i][:n], 0)
 			}

@@ -80,6 +80,12 @@ func widenBF16AVX2(dst []float32, src []byte, ahead int)
 //go:noescape
 func sumFloatsAVX2(sums *float32, columns int, panel *float32, n int, x *float32, stride int)
 
+// sumFloatsByThreeAVX2 is sumFloatsAVX2 for whole threes of columns. A tile of three
+// columns by four rows needs fewer loads than multiply-adds, which bound it.
+//
+//go:noescape
+func sumFloatsByThreeAVX2(sums *float32, columns int, panel *float32, n int, x *float32, stride int)
+
 // streamBF16AVX2 multiplies len(dst) rows by x, eight at a time; both lengths are
 // multiples of 8. It prefetches the next eight in order, and is bound by memory.
 //

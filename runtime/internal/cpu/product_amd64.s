@@ -467,43 +467,67 @@ column_done:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ4AVX2(SB), NOSPLIT, $0-128
 	MOVQ       codes_base+0(FP), AX
-	MOVQ       scales_base+24(FP), CX
-	MOVQ       scales_len+32(FP), DX
-	MOVQ       base_base+48(FP), BX
-	MOVQ       high_base+72(FP), SI
-	MOVQ       halves_base+96(FP), SI
-	MOVQ       ahead+120(FP), DI
-	MOVQ       DI, R8
-	MOVQ       DI, R8
-	SHRQ       $0x04, R8
-	PREFETCHT0 (SI)(R8*1)
-	CMPQ       DX, $0x01
-	JL         group_done
+	MOVQ       base_base+48(FP), CX
+	MOVQ       high_base+72(FP), DX
+	MOVQ       halves_base+96(FP), DX
+	MOVQ       ahead+120(FP), BX
+	MOVQ       BX, SI
+	MOVQ       BX, SI
+	SHRQ       $0x04, SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       scales_base+24(FP), SI
+	MOVQ       scales_len+32(FP), DI
+	MOVQ       scales_base+24(FP), R8
+	CMPQ       DI, $0x08
+	JL         scales_done
+
+scales:
+	VCVTPH2PS (DX), Y0
+	VMOVUPS   Y0, (SI)
+	ADDQ      $0x00000010, DX
+	ADDQ      $0x00000020, SI
+	SUBQ      $0x08, DI
+	CMPQ      DI, $0x08
+	JGE       scales
+
+scales_done:
+	CMPQ DI, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (DX), X0
+	VCVTPH2PS    X0, X0
+	VMOVSS       X0, (SI)
+	ADDQ         $0x00000002, DX
+	ADDQ         $0x00000004, SI
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
+	JGE          scale
+
+scale_done:
+	MOVQ scales_len+32(FP), DX
+	CMPQ DX, $0x01
+	JL   group_done
 
 group:
-	PREFETCHT0   (BX)(DI*1)
-	VMOVUPS      (BX), Y0
-	VPSLLW       $0x0c, Y0, Y1
-	VPSRAW       $0x0c, Y1, Y1
-	VPSLLW       $0x08, Y0, Y2
-	VPSRAW       $0x0c, Y2, Y2
-	VPSLLW       $0x04, Y0, Y3
-	VPSRAW       $0x0c, Y3, Y3
-	VPSRAW       $0x0c, Y0, Y0
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y2, 32(AX)
-	VMOVUPS      Y3, 64(AX)
-	VMOVUPS      Y0, 96(AX)
-	VPBROADCASTW (SI), X0
-	VCVTPH2PS    X0, X0
-	VMOVSS       X0, (CX)
-	ADDQ         $0x00000020, BX
-	ADDQ         $0x00000002, SI
-	ADDQ         $0x00000080, AX
-	ADDQ         $0x00000004, CX
-	SUBQ         $0x01, DX
-	CMPQ         DX, $0x01
-	JGE          group
+	PREFETCHT0 (CX)(BX*1)
+	VMOVUPS    (CX), Y0
+	VPSLLW     $0x0c, Y0, Y1
+	VPSRAW     $0x0c, Y1, Y1
+	VPSLLW     $0x08, Y0, Y2
+	VPSRAW     $0x0c, Y2, Y2
+	VPSLLW     $0x04, Y0, Y3
+	VPSRAW     $0x0c, Y3, Y3
+	VPSRAW     $0x0c, Y0, Y0
+	VMOVUPS    Y1, (AX)
+	VMOVUPS    Y2, 32(AX)
+	VMOVUPS    Y3, 64(AX)
+	VMOVUPS    Y0, 96(AX)
+	ADDQ       $0x00000020, CX
+	ADDQ       $0x00000080, AX
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        group
 
 group_done:
 	VZEROUPPER
@@ -522,37 +546,37 @@ TEXT ·streamQ4AVX2(SB), NOSPLIT, $0-168
 
 row:
 	MOVQ scratch_base+144(FP), SI
-	MOVQ xScales_base+120(FP), DI
-	MOVQ xScales_len+128(FP), R8
-	CMPQ R8, $0x08
+	MOVQ xScales_len+128(FP), DI
+	MOVQ xScales_base+120(FP), R8
+	CMPQ DI, $0x08
 	JL   scales_done
 
 scales:
-	PREFETCHT0 1024(BX)
 	VCVTPH2PS  (BX), Y0
-	VMULPS     (DI), Y0, Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R8), Y0, Y0
 	VMOVUPS    Y0, (SI)
 	ADDQ       $0x00000010, BX
-	ADDQ       $0x00000020, DI
 	ADDQ       $0x00000020, SI
-	SUBQ       $0x08, R8
-	CMPQ       R8, $0x08
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, DI
+	CMPQ       DI, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ R8, $0x01
+	CMPQ DI, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    X0, X0
-	VMULSS       (DI), X0, X0
+	VMULSS       (R8), X0, X0
 	VMOVSS       X0, (SI)
 	ADDQ         $0x00000002, BX
-	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, SI
-	SUBQ         $0x01, R8
-	CMPQ         R8, $0x01
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
 	JGE          scale
 
 scale_done:
@@ -629,35 +653,64 @@ row_done:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ5AVX2(SB), NOSPLIT, $0-128
 	MOVQ       codes_base+0(FP), AX
-	MOVQ       scales_base+24(FP), CX
-	MOVQ       scales_len+32(FP), DX
-	MOVQ       base_base+48(FP), BX
-	MOVQ       high_base+72(FP), SI
-	MOVQ       halves_base+96(FP), DI
-	MOVQ       ahead+120(FP), R8
-	MOVQ       R8, R9
-	MOVQ       R8, R10
-	SHRQ       $0x04, R10
-	PREFETCHT0 (DI)(R10*1)
-	SHRQ       $0x02, R9
-	VMOVUPS    nibble<>+0(SB), Y0
-	VMOVUPS    highByteOfPair<>+0(SB), Y1
-	VMOVUPS    evenBit<>+0(SB), Y2
-	VMOVUPS    oddBit<>+0(SB), Y3
-	VMOVUPS    evenFill<>+0(SB), Y4
-	VMOVUPS    oddFill<>+0(SB), Y5
-	CMPQ       DX, $0x01
-	JL         group_done
+	MOVQ       base_base+48(FP), CX
+	MOVQ       high_base+72(FP), DX
+	MOVQ       halves_base+96(FP), BX
+	MOVQ       ahead+120(FP), SI
+	MOVQ       SI, DI
+	MOVQ       SI, R8
+	SHRQ       $0x04, R8
+	PREFETCHT0 (BX)(R8*1)
+	SHRQ       $0x02, DI
+	MOVQ       scales_base+24(FP), R8
+	MOVQ       scales_len+32(FP), R9
+	MOVQ       scales_base+24(FP), R10
+	CMPQ       R9, $0x08
+	JL         scales_done
+
+scales:
+	VCVTPH2PS (BX), Y0
+	VMOVUPS   Y0, (R8)
+	ADDQ      $0x00000010, BX
+	ADDQ      $0x00000020, R8
+	SUBQ      $0x08, R9
+	CMPQ      R9, $0x08
+	JGE       scales
+
+scales_done:
+	CMPQ R9, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	VMOVSS       X0, (R8)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          scale
+
+scale_done:
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS highByteOfPair<>+0(SB), Y1
+	VMOVUPS evenBit<>+0(SB), Y2
+	VMOVUPS oddBit<>+0(SB), Y3
+	VMOVUPS evenFill<>+0(SB), Y4
+	VMOVUPS oddFill<>+0(SB), Y5
+	MOVQ    scales_len+32(FP), BX
+	CMPQ    BX, $0x01
+	JL      group_done
 
 group:
-	PREFETCHT0   (BX)(R8*1)
-	VPBROADCASTQ (SI), Y6
+	PREFETCHT0   (CX)(SI*1)
+	VPBROADCASTQ (DX), Y6
 	VPSHUFB      Y1, Y6, Y6
 	VPAND        Y2, Y6, Y7
 	VPSIGNB      Y7, Y4, Y7
 	VPAND        Y3, Y6, Y6
 	VPSIGNB      Y6, Y5, Y6
-	VMOVUPS      (BX), Y8
+	VMOVUPS      (CX), Y8
 	VPAND        Y0, Y8, Y9
 	VPOR         Y9, Y7, Y7
 	VPSRLW       $0x04, Y8, Y8
@@ -673,17 +726,12 @@ group:
 	VMOVUPS      Y9, 32(AX)
 	VMOVUPS      Y7, 64(AX)
 	VMOVUPS      Y6, 96(AX)
-	VPBROADCASTW (DI), X6
-	VCVTPH2PS    X6, X6
-	VMOVSS       X6, (CX)
-	PREFETCHT0   (SI)(R9*1)
-	ADDQ         $0x00000008, SI
-	ADDQ         $0x00000020, BX
-	ADDQ         $0x00000002, DI
+	PREFETCHT0   (DX)(DI*1)
+	ADDQ         $0x00000008, DX
+	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000080, AX
-	ADDQ         $0x00000004, CX
-	SUBQ         $0x01, DX
-	CMPQ         DX, $0x01
+	SUBQ         $0x01, BX
+	CMPQ         BX, $0x01
 	JGE          group
 
 group_done:
@@ -746,37 +794,37 @@ TEXT ·streamQ5AVX2(SB), NOSPLIT, $0-168
 
 row:
 	MOVQ scratch_base+144(FP), DI
-	MOVQ xScales_base+120(FP), R8
-	MOVQ xScales_len+128(FP), R9
-	CMPQ R9, $0x08
+	MOVQ xScales_len+128(FP), R8
+	MOVQ xScales_base+120(FP), R9
+	CMPQ R8, $0x08
 	JL   scales_done
 
 scales:
-	PREFETCHT0 1024(SI)
 	VCVTPH2PS  (SI), Y7
-	VMULPS     (R8), Y7, Y7
+	PREFETCHT0 1024(SI)
+	VMULPS     (R9), Y7, Y7
 	VMOVUPS    Y7, (DI)
 	ADDQ       $0x00000010, SI
-	ADDQ       $0x00000020, R8
 	ADDQ       $0x00000020, DI
-	SUBQ       $0x08, R9
-	CMPQ       R9, $0x08
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R8
+	CMPQ       R8, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ R9, $0x01
+	CMPQ R8, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (SI), X7
 	VCVTPH2PS    X7, X7
-	VMULSS       (R8), X7, X7
+	VMULSS       (R9), X7, X7
 	VMOVSS       X7, (DI)
 	ADDQ         $0x00000002, SI
-	ADDQ         $0x00000004, R8
 	ADDQ         $0x00000004, DI
-	SUBQ         $0x01, R9
-	CMPQ         R9, $0x01
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, R8
+	CMPQ         R8, $0x01
 	JGE          scale
 
 scale_done:
@@ -884,59 +932,83 @@ GLOBL deflate<>(SB), RODATA|NOPTR, $32
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ6AVX2(SB), NOSPLIT, $0-128
 	MOVQ       codes_base+0(FP), AX
-	MOVQ       scales_base+24(FP), CX
-	MOVQ       scales_len+32(FP), DX
-	MOVQ       base_base+48(FP), BX
-	MOVQ       high_base+72(FP), SI
-	MOVQ       halves_base+96(FP), DI
-	MOVQ       ahead+120(FP), R8
-	MOVQ       R8, R9
-	MOVQ       R8, R10
-	SHRQ       $0x04, R10
-	PREFETCHT0 (DI)(R10*1)
-	SHRQ       $0x01, R9
-	VMOVUPS    nibble<>+0(SB), Y0
-	VMOVUPS    evenTops<>+0(SB), Y1
-	VMOVUPS    oddTops<>+0(SB), Y2
-	CMPQ       DX, $0x01
-	JL         group_done
+	MOVQ       base_base+48(FP), CX
+	MOVQ       high_base+72(FP), DX
+	MOVQ       halves_base+96(FP), BX
+	MOVQ       ahead+120(FP), SI
+	MOVQ       SI, DI
+	MOVQ       SI, R8
+	SHRQ       $0x04, R8
+	PREFETCHT0 (BX)(R8*1)
+	SHRQ       $0x01, DI
+	MOVQ       scales_base+24(FP), R8
+	MOVQ       scales_len+32(FP), R9
+	MOVQ       scales_base+24(FP), R10
+	CMPQ       R9, $0x08
+	JL         scales_done
+
+scales:
+	VCVTPH2PS (BX), Y0
+	VMOVUPS   Y0, (R8)
+	ADDQ      $0x00000010, BX
+	ADDQ      $0x00000020, R8
+	SUBQ      $0x08, R9
+	CMPQ      R9, $0x08
+	JGE       scales
+
+scales_done:
+	CMPQ R9, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	VMOVSS       X0, (R8)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          scale
+
+scale_done:
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS evenTops<>+0(SB), Y1
+	VMOVUPS oddTops<>+0(SB), Y2
+	MOVQ    scales_len+32(FP), BX
+	CMPQ    BX, $0x01
+	JL      group_done
 
 group:
-	PREFETCHT0   (BX)(R8*1)
-	VPMOVZXBW    (SI), Y3
-	VPSLLW       $0x04, Y3, Y4
-	VPOR         Y3, Y4, Y3
-	VPAND        Y0, Y3, Y3
-	VPSHUFB      Y3, Y1, Y4
-	VPSHUFB      Y3, Y2, Y3
-	VMOVUPS      (BX), Y5
-	VPAND        Y0, Y5, Y6
-	VPOR         Y6, Y4, Y4
-	VPSRLW       $0x04, Y5, Y5
-	VPAND        Y0, Y5, Y5
-	VPOR         Y5, Y3, Y3
-	VPSLLW       $0x08, Y4, Y5
-	VPSRAW       $0x08, Y5, Y5
-	VPSRAW       $0x08, Y4, Y4
-	VPSLLW       $0x08, Y3, Y6
-	VPSRAW       $0x08, Y6, Y6
-	VPSRAW       $0x08, Y3, Y3
-	VMOVUPS      Y5, (AX)
-	VMOVUPS      Y6, 32(AX)
-	VMOVUPS      Y4, 64(AX)
-	VMOVUPS      Y3, 96(AX)
-	VPBROADCASTW (DI), X3
-	VCVTPH2PS    X3, X3
-	VMOVSS       X3, (CX)
-	PREFETCHT0   (SI)(R9*1)
-	ADDQ         $0x00000010, SI
-	ADDQ         $0x00000020, BX
-	ADDQ         $0x00000002, DI
-	ADDQ         $0x00000080, AX
-	ADDQ         $0x00000004, CX
-	SUBQ         $0x01, DX
-	CMPQ         DX, $0x01
-	JGE          group
+	PREFETCHT0 (CX)(SI*1)
+	VPMOVZXBW  (DX), Y3
+	VPSLLW     $0x04, Y3, Y4
+	VPOR       Y3, Y4, Y3
+	VPAND      Y0, Y3, Y3
+	VPSHUFB    Y3, Y1, Y4
+	VPSHUFB    Y3, Y2, Y3
+	VMOVUPS    (CX), Y5
+	VPAND      Y0, Y5, Y6
+	VPOR       Y6, Y4, Y4
+	VPSRLW     $0x04, Y5, Y5
+	VPAND      Y0, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPSLLW     $0x08, Y4, Y5
+	VPSRAW     $0x08, Y5, Y5
+	VPSRAW     $0x08, Y4, Y4
+	VPSLLW     $0x08, Y3, Y6
+	VPSRAW     $0x08, Y6, Y6
+	VPSRAW     $0x08, Y3, Y3
+	VMOVUPS    Y5, (AX)
+	VMOVUPS    Y6, 32(AX)
+	VMOVUPS    Y4, 64(AX)
+	VMOVUPS    Y3, 96(AX)
+	PREFETCHT0 (DX)(DI*1)
+	ADDQ       $0x00000010, DX
+	ADDQ       $0x00000020, CX
+	ADDQ       $0x00000080, AX
+	SUBQ       $0x01, BX
+	CMPQ       BX, $0x01
+	JGE        group
 
 group_done:
 	VZEROUPPER
@@ -971,37 +1043,37 @@ TEXT ·streamQ6AVX2(SB), NOSPLIT, $0-168
 
 row:
 	MOVQ scratch_base+144(FP), DI
-	MOVQ xScales_base+120(FP), R8
-	MOVQ xScales_len+128(FP), R9
-	CMPQ R9, $0x08
+	MOVQ xScales_len+128(FP), R8
+	MOVQ xScales_base+120(FP), R9
+	CMPQ R8, $0x08
 	JL   scales_done
 
 scales:
-	PREFETCHT0 1024(SI)
 	VCVTPH2PS  (SI), Y4
-	VMULPS     (R8), Y4, Y4
+	PREFETCHT0 1024(SI)
+	VMULPS     (R9), Y4, Y4
 	VMOVUPS    Y4, (DI)
 	ADDQ       $0x00000010, SI
-	ADDQ       $0x00000020, R8
 	ADDQ       $0x00000020, DI
-	SUBQ       $0x08, R9
-	CMPQ       R9, $0x08
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R8
+	CMPQ       R8, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ R9, $0x01
+	CMPQ R8, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (SI), X4
 	VCVTPH2PS    X4, X4
-	VMULSS       (R8), X4, X4
+	VMULSS       (R9), X4, X4
 	VMOVSS       X4, (DI)
 	ADDQ         $0x00000002, SI
-	ADDQ         $0x00000004, R8
 	ADDQ         $0x00000004, DI
-	SUBQ         $0x01, R9
-	CMPQ         R9, $0x01
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, R8
+	CMPQ         R8, $0x01
 	JGE          scale
 
 scale_done:
@@ -1097,35 +1169,59 @@ row_done:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ8AVX2(SB), NOSPLIT, $0-128
 	MOVQ       codes_base+0(FP), AX
-	MOVQ       scales_base+24(FP), CX
-	MOVQ       scales_len+32(FP), DX
-	MOVQ       base_base+48(FP), BX
-	MOVQ       high_base+72(FP), SI
-	MOVQ       halves_base+96(FP), SI
-	MOVQ       ahead+120(FP), DI
-	MOVQ       DI, R8
-	MOVQ       DI, R8
-	SHRQ       $0x04, R8
-	PREFETCHT0 (SI)(R8*1)
-	CMPQ       DX, $0x01
-	JL         group_done
+	MOVQ       base_base+48(FP), CX
+	MOVQ       high_base+72(FP), DX
+	MOVQ       halves_base+96(FP), DX
+	MOVQ       ahead+120(FP), BX
+	MOVQ       BX, SI
+	MOVQ       BX, SI
+	SHRQ       $0x04, SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       scales_base+24(FP), SI
+	MOVQ       scales_len+32(FP), DI
+	MOVQ       scales_base+24(FP), R8
+	CMPQ       DI, $0x08
+	JL         scales_done
+
+scales:
+	VCVTPH2PS (DX), Y0
+	VMOVUPS   Y0, (SI)
+	ADDQ      $0x00000010, DX
+	ADDQ      $0x00000020, SI
+	SUBQ      $0x08, DI
+	CMPQ      DI, $0x08
+	JGE       scales
+
+scales_done:
+	CMPQ DI, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (DX), X0
+	VCVTPH2PS    X0, X0
+	VMOVSS       X0, (SI)
+	ADDQ         $0x00000002, DX
+	ADDQ         $0x00000004, SI
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
+	JGE          scale
+
+scale_done:
+	MOVQ scales_len+32(FP), DX
+	CMPQ DX, $0x01
+	JL   group_done
 
 group:
-	PREFETCHT0   (BX)(DI*1)
-	VPMOVSXBW    (BX), Y0
-	VPMOVSXBW    16(BX), Y1
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	VPBROADCASTW (SI), X0
-	VCVTPH2PS    X0, X0
-	VMOVSS       X0, (CX)
-	ADDQ         $0x00000020, BX
-	ADDQ         $0x00000002, SI
-	ADDQ         $0x00000040, AX
-	ADDQ         $0x00000004, CX
-	SUBQ         $0x01, DX
-	CMPQ         DX, $0x01
-	JGE          group
+	PREFETCHT0 (CX)(BX*1)
+	VPMOVSXBW  (CX), Y0
+	VPMOVSXBW  16(CX), Y1
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	ADDQ       $0x00000020, CX
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        group
 
 group_done:
 	VZEROUPPER
@@ -1144,37 +1240,37 @@ TEXT ·streamQ8AVX2(SB), NOSPLIT, $0-168
 
 row:
 	MOVQ scratch_base+144(FP), SI
-	MOVQ xScales_base+120(FP), DI
-	MOVQ xScales_len+128(FP), R8
-	CMPQ R8, $0x08
+	MOVQ xScales_len+128(FP), DI
+	MOVQ xScales_base+120(FP), R8
+	CMPQ DI, $0x08
 	JL   scales_done
 
 scales:
-	PREFETCHT0 1024(BX)
 	VCVTPH2PS  (BX), Y0
-	VMULPS     (DI), Y0, Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R8), Y0, Y0
 	VMOVUPS    Y0, (SI)
 	ADDQ       $0x00000010, BX
-	ADDQ       $0x00000020, DI
 	ADDQ       $0x00000020, SI
-	SUBQ       $0x08, R8
-	CMPQ       R8, $0x08
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, DI
+	CMPQ       DI, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ R8, $0x01
+	CMPQ DI, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    X0, X0
-	VMULSS       (DI), X0, X0
+	VMULSS       (R8), X0, X0
 	VMOVSS       X0, (SI)
 	ADDQ         $0x00000002, BX
-	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, SI
-	SUBQ         $0x01, R8
-	CMPQ         R8, $0x01
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
 	JGE          scale
 
 scale_done:
@@ -1327,6 +1423,150 @@ values_done:
 	JGE     column
 
 column_done:
+	VZEROUPPER
+	RET
+
+// func sumFloatsByThreeAVX2(sums *float32, columns int, panel *float32, n int, x *float32, stride int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·sumFloatsByThreeAVX2(SB), NOSPLIT, $0-48
+	MOVQ sums+0(FP), AX
+	MOVQ x+32(FP), CX
+	MOVQ stride+40(FP), DX
+	SHLQ $0x02, DX
+	MOVQ columns+8(FP), BX
+	CMPQ BX, $0x03
+	JL   columns_done
+
+columns:
+	LEAQ    (CX)(DX*2), SI
+	ADDQ    DX, SI
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS 256(AX), Y4
+	VMOVUPS 288(AX), Y5
+	VMOVUPS 320(AX), Y6
+	VMOVUPS 352(AX), Y7
+	VMOVUPS 512(AX), Y8
+	VMOVUPS 544(AX), Y9
+	VMOVUPS 576(AX), Y10
+	VMOVUPS 608(AX), Y11
+	MOVQ    panel+16(FP), DI
+	MOVQ    CX, R8
+	MOVQ    SI, R9
+	MOVQ    n+24(FP), R10
+	CMPQ    R10, $0x08
+	JL      from_row_0_done
+
+from_row_0:
+	PREFETCHT0  (R9)
+	PREFETCHT0  (R9)(DX*2)
+	VMOVUPS     (R8), Y12
+	VMOVUPS     (R8)(DX*1), Y13
+	VMOVUPS     (R8)(DX*2), Y14
+	VMOVUPS     (DI), Y15
+	VFMADD231PS Y12, Y15, Y0
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y14, Y15, Y8
+	VMOVUPS     2048(DI), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y14, Y15, Y9
+	VMOVUPS     4096(DI), Y15
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y13, Y15, Y6
+	VFMADD231PS Y14, Y15, Y10
+	VMOVUPS     6144(DI), Y15
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y13, Y15, Y7
+	VFMADD231PS Y14, Y15, Y11
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R9
+	SUBQ        $0x08, R10
+	CMPQ        R10, $0x08
+	JGE         from_row_0
+
+from_row_0_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 256(AX)
+	VMOVUPS Y5, 288(AX)
+	VMOVUPS Y6, 320(AX)
+	VMOVUPS Y7, 352(AX)
+	VMOVUPS Y8, 512(AX)
+	VMOVUPS Y9, 544(AX)
+	VMOVUPS Y10, 576(AX)
+	VMOVUPS Y11, 608(AX)
+	VMOVUPS 128(AX), Y0
+	VMOVUPS 160(AX), Y1
+	VMOVUPS 192(AX), Y2
+	VMOVUPS 224(AX), Y3
+	VMOVUPS 384(AX), Y4
+	VMOVUPS 416(AX), Y5
+	VMOVUPS 448(AX), Y6
+	VMOVUPS 480(AX), Y7
+	VMOVUPS 640(AX), Y8
+	VMOVUPS 672(AX), Y9
+	VMOVUPS 704(AX), Y10
+	VMOVUPS 736(AX), Y11
+	MOVQ    panel+16(FP), DI
+	MOVQ    SI, R8
+	MOVQ    n+24(FP), R9
+	CMPQ    R9, $0x08
+	JL      from_row_4_done
+
+from_row_4:
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (CX), Y12
+	VMOVUPS     (CX)(DX*1), Y13
+	VMOVUPS     (CX)(DX*2), Y14
+	VMOVUPS     8192(DI), Y15
+	VFMADD231PS Y12, Y15, Y0
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y14, Y15, Y8
+	VMOVUPS     10240(DI), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y14, Y15, Y9
+	VMOVUPS     12288(DI), Y15
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y13, Y15, Y6
+	VFMADD231PS Y14, Y15, Y10
+	VMOVUPS     14336(DI), Y15
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y13, Y15, Y7
+	VFMADD231PS Y14, Y15, Y11
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, CX
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x08, R9
+	CMPQ        R9, $0x08
+	JGE         from_row_4
+
+from_row_4_done:
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y1, 160(AX)
+	VMOVUPS Y2, 192(AX)
+	VMOVUPS Y3, 224(AX)
+	VMOVUPS Y4, 384(AX)
+	VMOVUPS Y5, 416(AX)
+	VMOVUPS Y6, 448(AX)
+	VMOVUPS Y7, 480(AX)
+	VMOVUPS Y8, 640(AX)
+	VMOVUPS Y9, 672(AX)
+	VMOVUPS Y10, 704(AX)
+	VMOVUPS Y11, 736(AX)
+	MOVQ    SI, CX
+	ADDQ    $0x00000300, AX
+	SUBQ    $0x03, BX
+	CMPQ    BX, $0x03
+	JGE     columns
+
+columns_done:
 	VZEROUPPER
 	RET
 

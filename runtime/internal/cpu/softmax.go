@@ -79,7 +79,7 @@ func (j *attentionJob) finish(w *worker, total partial, c, head int) {
 		offset := (head*j.group + q) * j.HeadDim
 		out := j.out.column(c)[offset:][:j.HeadDim]
 		copy(out, total.values[q*j.cache.width:])
-		w.blend(out, out, 1/total.sums[q], 0)
+		w.scale(out, 1/total.sums[q])
 		if j.Gated {
 			w.gate(out, out, j.in.column(c)[(j.Heads+j.KVHeads)*j.HeadDim+offset:][:j.HeadDim])
 		}

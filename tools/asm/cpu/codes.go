@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // format is a grouped weight format, named by its bits. A group takes one
 // vector of the base plane.
@@ -117,7 +120,7 @@ func topsQ6(nibble vector) func(high memory) (even, odd vector) {
 func unpack(f format) {
 	function(named("unpackQ%d", f), "(codes []int16, scales []float32, base, high, halves []byte, ahead int)",
 		named("unpackQ%d", f)+" is an unpackFunc. It prefetches the same groups of a later row.")
-	codes, scales, groups := start("codes"), start("scales"), length("scales")
+	codes := start("codes")
 	base, high, halves, ahead := start("base"), start("high"), start("halves"), argument("ahead")
 	highAhead, halvesAhead := clone(ahead), clone(ahead)
 	asm.SHRQ(imm(4), halvesAhead)
@@ -125,31 +128,53 @@ func unpack(f format) {
 	if f.highSize() > 0 {
 		asm.SHRQ(imm(7-int(f)), highAhead)
 	}
+	widenScales(halves, "scales", "")
 	decode, _ := f.newDecoder(false)
-	repeat("group", groups, 1, func() {
+	repeat("group", length("scales"), 1, func() {
 		asm.PREFETCHT0(indexed(base, ahead, 1))
 		for j, v := range decode(at(base, 0), at(high, 0)) {
 			asm.VMOVUPS(v, at(codes, j*vectorSize))
 		}
-		asm.VMOVSS(loadHalf(at(halves, 0)).AsX(), at(scales, 0))
 		if f.highSize() > 0 {
 			asm.PREFETCHT0(indexed(high, highAhead, 1))
 			advance(high, f.highSize())
 		}
 		advance(base, vectorSize)
-		advance(halves, 2)
 		advance(codes, 2*f.groupSize())
-		advance(scales, 4)
 	})
 	finish()
 }
 
-// loadHalf widens one FP16 word without reading past it.
-func loadHalf(from memory) vector {
-	v := asm.YMM()
-	asm.VPBROADCASTW(from, v.AsX())
-	asm.VCVTPH2PS(v.AsX(), v.AsX())
-	return v
+// widenScales fills the slice dst from FP16 words, and moves halves past them.
+// If factors names a slice, that sets the length and multiplies the result.
+func widenScales(halves integer, dst, factors string) {
+	out, count, by := start(dst), length(cmp.Or(factors, dst)), start(cmp.Or(factors, dst))
+	step := func(n int) {
+		advance(halves, 2*n)
+		advance(out, 4*n)
+		if factors != "" {
+			advance(by, 4*n)
+		}
+	}
+	repeat("scales", count, lanes, func() {
+		scales := into(asm.VCVTPH2PS, at(halves, 0))
+		if factors != "" {
+			asm.PREFETCHT0(at(halves, streamAhead/2))
+			asm.VMULPS(at(by, 0), scales, scales)
+		}
+		asm.VMOVUPS(scales, at(out, 0))
+		step(lanes)
+	})
+	repeat("scale", count, 1, func() {
+		scale := asm.XMM()
+		asm.VPBROADCASTW(at(halves, 0), scale) // reads no further than the word
+		asm.VCVTPH2PS(scale, scale)
+		if factors != "" {
+			asm.VMULSS(at(by, 0), scale, scale)
+		}
+		asm.VMOVSS(scale, at(out, 0))
+		step(1)
+	})
 }
 
 func quantize(size int) {

@@ -97,13 +97,7 @@ func into(instruction func(...operand.Op), sources ...operand.Op) vector {
 	return v
 }
 
-// into1 and into2 are into for instructions with a fixed number of sources.
-func into1(instruction func(a, dst operand.Op), a operand.Op) vector {
-	v := asm.YMM()
-	instruction(a, v)
-	return v
-}
-
+// into2 is into for the instructions that avo gives exactly two sources.
 func into2(instruction func(a, b, dst operand.Op), a, b operand.Op) vector {
 	v := asm.YMM()
 	instruction(a, b, v)

@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // streamAhead is how many bytes of the base plane a streaming kernel prefetches.
 const streamAhead = 2048
 
@@ -17,6 +19,7 @@ func productKernels() {
 	}
 	widenBF16()
 	sumFloats()
+	sumFloatsByThree()
 	streamBF16()
 	fold()
 }
@@ -39,7 +42,7 @@ func streamCodes(f format) {
 	decode, factor := f.newDecoder(true)
 	unroll := 128 / f.groupSize()
 	repeat("row", rows, 1, func() {
-		combineScales(halves)
+		widenScales(halves, "scratch", "xScales")
 		sum, x, scales := zero(), start("x"), start("scratch")
 		repeat("groups", length("xScales"), unroll, func() {
 			for line := 0; line < unroll*vectorSize; line += lineSize {
@@ -69,28 +72,6 @@ func streamCodes(f format) {
 		advance(dst, 4)
 	})
 	finish()
-}
-
-// combineScales sets scratch to a row's scales times xScales, and moves halves
-// to the next row.
-func combineScales(halves integer) {
-	scratch, xScales, groups := start("scratch"), start("xScales"), length("xScales")
-	step := func(n int) {
-		advance(halves, 2*n)
-		advance(xScales, 4*n)
-		advance(scratch, 4*n)
-	}
-	repeat("scales", groups, lanes, func() {
-		asm.PREFETCHT0(at(halves, streamAhead/2))
-		asm.VMOVUPS(into(asm.VMULPS, at(xScales, 0), into(asm.VCVTPH2PS, at(halves, 0))), at(scratch, 0))
-		step(lanes)
-	})
-	repeat("scale", groups, 1, func() {
-		scale := loadHalf(at(halves, 0)).AsX()
-		asm.VMULSS(at(xScales, 0), scale, scale)
-		asm.VMOVSS(scale, at(scratch, 0))
-		step(1)
-	})
 }
 
 // eachColumn emits body once for each column's partial sums, held in registers.
@@ -154,6 +135,42 @@ func sumFloats() {
 		})
 		asm.LEAQ(indexed(column, stride, 4), column)
 	})
+}
+
+func sumFloatsByThree() {
+	const columns, rows = 3, panelRows / 2
+	function("sumFloatsByThreeAVX2", "(sums *float32, columns int, panel *float32, n int, x *float32, stride int)",
+		"sumFloatsByThreeAVX2 is sumFloatsAVX2 for whole threes of columns. A tile of three",
+		"columns by four rows needs fewer loads than multiply-adds, which bound it.")
+	stored, column, stride := argument("sums"), argument("x"), argument("stride")
+	asm.SHLQ(imm(2), stride)
+	repeat("columns", argument("columns"), columns, func() {
+		next := asm.GP64()
+		asm.LEAQ(indexed(column, stride, 2), next)
+		asm.ADDQ(stride, next)
+		for first := 0; first < panelRows; first += rows {
+			place := func(i int) memory { return at(stored, (i/rows*panelRows+first+i%rows)*vectorSize) }
+			tile := vectors(columns*rows, func(i int) vector { return load(place(i)) })
+			panel, x, ahead := argument("panel"), []integer{clone(column)}, []integer{clone(next)}
+			repeat(fmt.Sprint("from_row_", first), argument("n"), lanes, func() {
+				for c := first / rows; c < columns; c += 2 { // the two passes share the prefetching
+					asm.PREFETCHT0(rowOf(ahead, stride, c))
+				}
+				outerProduct(tile, columns, rows,
+					func(c int) vector { return load(rowOf(x, stride, c)) },
+					func(r int) vector { return load(at(panel, (first+r)*panelRowSize)) })
+				for _, pointer := range []integer{panel, x[0], ahead[0]} {
+					advance(pointer, vectorSize)
+				}
+			})
+			for i, sum := range tile {
+				asm.VMOVUPS(sum, place(i))
+			}
+		}
+		asm.MOVQ(next, column)
+		advance(stored, columns*panelRows*vectorSize)
+	})
+	finish()
 }
 
 func widenBF16() {

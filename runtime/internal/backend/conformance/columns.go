@@ -7,21 +7,18 @@ import (
 	"ninferkit/runtime/internal/backend"
 )
 
-// randomTokens fills the step with tokens below rows, and returns the rows of
-// the table that they select.
-func (h *harness) randomTokens(step *backend.Step, table []quant.Matrix, rows int) [][]float64 {
-	var embedded [][]float64
+// randomTokens fills the step with tokens below rows, and returns them.
+func (h *harness) randomTokens(step *backend.Step, rows int) (tokens []int) {
 	for _, span := range step.Spans {
 		for i := range span.Tokens {
 			token := h.rng.IntN(rows)
 			if i == 1 || i == 2 {
 				token = (i - 1) * (rows - 1) // the first row and the last
 			}
-			span.Tokens[i] = int32(token)
-			embedded = append(embedded, decodedRow(table, token))
+			span.Tokens[i], tokens = int32(token), append(tokens, token)
 		}
 	}
-	return embedded
+	return tokens
 }
 
 func testEmbed(h *harness) {
@@ -32,7 +29,7 @@ func testEmbed(h *harness) {
 		program := &backend.Program{Issue: func(*backend.Step) { h.backend.Embed(x.handle, matrix) }}
 		for _, lengths := range [][]int{{1}, {1}, {3, 1, 5}, {1, 7, 1}, {129}} {
 			step := freshStep(lengths...)
-			want := h.randomTokens(step, table, c.shape.rows())
+			want := each(h.randomTokens(step, c.shape.rows()), func(token int) []float64 { return decodedRow(table, token) })
 			h.poison(x, len(want))
 			h.run(step, program)
 			h.compare(fmt.Sprint("spans of ", lengths), h.read(x, len(want)), want, h.tolerance(roundings{bf16: 1}))
@@ -122,25 +119,32 @@ func testChain(h *harness) {
 		b.Gather(gathered.handle, x.handle)
 		b.NormProject(logits.handle, gathered.handle, norm, embedding)
 	}}
-	// A layer rounds as its two stages do, and can double the error it is given.
-	layer, amplified := swiGLURoundings(inner), 1+4+16
-	tolerance := h.tolerance(roundings{fp32: amplified * layer.fp32, bf16: amplified * layer.bf16 / 2})
+	// Each layer rounds as its stages do. Later layers about double the error of
+	// the first, and the head adds little.
+	first, second, times := swiGLURoundings(hidden), productRoundings(inner), 2*layers
+	tolerance := h.tolerance(roundings{fp32: times * (first.fp32 + second.fp32), bf16: times * (first.bf16 + second.bf16)})
+
+	stream := make([][]float64, distinctColumns) // of each token that the steps use
+	for token := range stream {
+		stream[token] = decodedRow(table, token)
+	}
+	for range layers {
+		for c, y := range product(down, swiGLU(gate, up, normColumns(stream, spec))) {
+			addScaled(stream[c], y, 1)
+		}
+	}
+	want := product(table, normColumns(stream, spec))
 
 	for _, plan := range outputPlans {
 		step, outputs := outputStep(plan.lengths, plan.outputs)
-		if h.Brief && step.Shape().Columns > 64 {
+		n, chosen := step.Shape().Columns, pick(h.randomTokens(step, distinctColumns), outputs)
+		if h.Brief && n > narrowColumns {
 			continue
 		}
-		want := pick(h.randomTokens(step, table, tokens), outputs)
-		for range layers {
-			for c, y := range product(down, swiGLU(gate, up, normColumns(want, spec))) {
-				addScaled(want[c], y, 1)
-			}
-		}
-		h.poison(x, step.Shape().Columns)
-		h.poison(operand, step.Shape().Columns)
+		h.poison(x, n)
+		h.poison(operand, n)
 		h.poison(logits, len(outputs))
 		h.run(step, program)
-		h.compare(fmt.Sprint("spans of ", plan.lengths), h.read(logits, len(outputs)), product(table, normColumns(want, spec)), tolerance)
+		h.compare(fmt.Sprint("spans of ", plan.lengths), h.read(logits, len(outputs)), pick(want, chosen), tolerance)
 	}
 }
