@@ -61,7 +61,7 @@ func benchmarkProduct(b *testing.B, format quant.Format, rows, cols int) {
 	}
 	norm := must(c.NewNorm(backend.NormSpec{Weight: randomValues(cols), Eps: 1e-6}))
 	x, out := filled(c.Backend, cols), filled(c.Backend, rows)
-	for _, columns := range []int{1, 4, widest} {
+	for _, columns := range []int{1, 2, 4, 8, widest} {
 		b.Run(fmt.Sprint("T=", columns), func(b *testing.B) {
 			next := 0
 			c.measure(b, stepOf(0, columns), size, 2*rows*cols*columns, func(*backend.Step) {

@@ -15,7 +15,7 @@ type kernels struct {
 	quantize  [formCount]func(codes []int16, scales, x []float32)
 	unpack    map[quant.Format]unpackFunc
 	widenBF16 func(dst []float32, src []byte, ahead int)
-	sumCodes  [formCount]func(sums []partialSums, panel *codePanel, groups int, x []int16, xScales []float32, stride int)
+	sumCodes  [formCount]sumCodesFunc
 	sumFloats func(sums []partialSums, panel *floatPanel, n int, x []float32, stride int)
 	fold      func(dst []float32, sums []partialSums)
 
@@ -49,6 +49,10 @@ func (k *kernels) scale(x []float32, factor float32) { k.blend(x, x, factor, 0) 
 // unpackFunc unpacks len(scales) groups of one row from its stored planes.
 type unpackFunc func(codes []int16, scales []float32, base, high, halves []byte, ahead int)
 
+// sumCodesFunc is [form.sumCodes]. While it computes, it may prefetch a panel's
+// worth of the base plane from next on.
+type sumCodesFunc func(sums []partialSums, panel *codePanel, groups int, x []int16, xScales []float32, stride int, next []byte)
+
 // streamFunc multiplies len(dst) stored rows by one column of len(xScales)
 // groups. scratch has room for as many values.
 type streamFunc func(dst []float32, base, high, halves []byte, x []int16, xScales, scratch []float32)
@@ -61,9 +65,7 @@ var portableKernels = kernels{
 		quant.Q4: unpackNibbles(4), quant.Q5: unpackNibbles(5), quant.Q6: unpackNibbles(6), quant.Q8: unpackBytes,
 	},
 	widenBF16: widenBF16,
-	sumCodes: [formCount]func([]partialSums, *codePanel, int, []int16, []float32, int){
-		groups64: groups64.sumCodes, groups32: groups32.sumCodes,
-	},
+	sumCodes:  [formCount]sumCodesFunc{groups64: groups64.sumCodes, groups32: groups32.sumCodes},
 	sumFloats: sumFloats,
 	fold:      fold,
 

@@ -32,14 +32,7 @@ var avx2Kernels = kernels{
 		widenBF16AVX2(dst, src, ahead)
 		widenBF16(dst[whole(dst):], src[2*whole(dst):], ahead)
 	},
-	sumCodes: [formCount]func([]partialSums, *codePanel, int, []int16, []float32, int){
-		groups64: func(sums []partialSums, p *codePanel, groups int, x []int16, xScales []float32, stride int) {
-			sumCodes64AVX2(&sums[0][0][0], len(sums), &p.codes[0][0], &p.scales[0][0], groups, &x[0], &xScales[0], stride)
-		},
-		groups32: func(sums []partialSums, p *codePanel, groups int, x []int16, xScales []float32, stride int) {
-			sumCodes32AVX2(&sums[0][0][0], len(sums), &p.codes[0][0], &p.scales[0][0], groups, &x[0], &xScales[0], stride)
-		},
-	},
+	sumCodes: [formCount]sumCodesFunc{groups64: adaptSumCodes(sumCodes64AVX2), groups32: adaptSumCodes(sumCodes32AVX2)},
 	sumFloats: func(sums []partialSums, panel *floatPanel, n int, x []float32, stride int) {
 		sumFloatsByThreeAVX2(&sums[0][0][0], len(sums), &panel[0][0], n, &x[0], stride)
 		if done := len(sums) / 3 * 3; done < len(sums) {
@@ -86,6 +79,18 @@ var avx2Kernels = kernels{
 	readAll: readAllAVX2,
 	spinFMA: spinFMAAVX2,
 }
+
+// adaptSumCodes spreads the prefetching evenly over the columns, so that memory
+// is busy for as long as the arithmetic takes.
+func adaptSumCodes(kernel func(*float32, int, *int16, *float32, int, *int16, *float32, int, *byte, int)) sumCodesFunc {
+	return func(sums []partialSums, p *codePanel, groups int, x []int16, xScales []float32, stride int, next []byte) {
+		kernel(&sums[0][0][0], len(sums), &p.codes[0][0], &p.scales[0][0], groups, &x[0], &xScales[0], stride,
+			&next[0], ceilDiv(panelRows*groupBytes, len(sums)))
+	}
+}
+
+// groupBytes is what a group of any format takes in the base plane.
+const groupBytes = 32
 
 // mixByCount returns a kernel for mixtures of any count, given those for 1, 2, 3
 // and so on. It splits a larger count evenly.

@@ -123,7 +123,7 @@ func productOf(t *testing.T, k *kernels, weights []quant.Matrix, x []float32, co
 func forEachIntegerPath(t *testing.T, test func(t *testing.T, k *kernels, format quant.Format, columns int)) {
 	for _, k := range kernelSets() {
 		for _, format := range []quant.Format{quant.Q4, quant.Q5, quant.Q6, quant.Q8} {
-			for _, columns := range []int{1, 2} {
+			for _, columns := range []int{1, streamColumns + 1} {
 				t.Run(fmt.Sprintf("%s/%s/T=%d", k.name, format, columns), func(t *testing.T) { test(t, k, format, columns) })
 			}
 		}

@@ -10,6 +10,9 @@ const (
 	panelFloats = 512  // per row, when they are FP32
 	panelScales = panelCodes / 32
 
+	// streamColumns is the widest block for which panels do not repay their cost.
+	streamColumns = 2
+
 	// lanes is the number of partial sums that make up one result.
 	lanes = 8
 	// resultStride leaves room for the unused rows of a run's last panel.
@@ -41,8 +44,12 @@ func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block)
 	for i := range m.runs {
 		r := &m.runs[i]
 		row, end := max(at.row, r.first), min(at.row+at.rows, r.first+r.Rows)
-		if at.columns == 1 && row < end {
-			row += w.streamRows(dst[row-at.row:end-at.row], r, row-r.first, in, at.column)
+		if at.columns <= streamColumns && row < end {
+			done := 0
+			for c := range at.columns {
+				done = w.streamRows(dst[c*resultStride+row-at.row:][:end-row], r, row-r.first, in, at.column+c)
+			}
+			row += done
 		}
 		for ; row < end; row += panelRows {
 			panel := block{row - r.first, min(panelRows, end-row), at.column, at.columns}
@@ -56,7 +63,7 @@ func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block)
 	}
 }
 
-// streamRows multiplies a lone column by weights as they stream from memory,
+// streamRows multiplies one column by weights as they stream from memory,
 // with the same result as panels give. It returns how many rows it could do.
 func (w *worker) streamRows(dst []float32, r *run, row int, in *inputJob, column int) int {
 	base, high, scales := r.planes(row, 0)
@@ -86,7 +93,10 @@ func (w *worker) sumCodePanels(r *run, in *inputJob, at block) {
 			unpack(panel.codes[i][:], panel.scales[i][:groups], base, high, scales, panelRows*r.rowBytes.base)
 		}
 		first := at.column*in.stride + col
-		w.sumCodes[r.form](w.tile.sums[:at.columns], panel, groups, in.codes[r.form][first:], in.scales[r.form][first/size:], in.stride)
+		// The next rows are fetched in the order in which they are stored.
+		next := (at.row+panelRows)*r.rowBytes.base + col/columnPadding*r.unitBytes.base*panelRows
+		w.sumCodes[r.form](w.tile.sums[:at.columns], panel, groups, in.codes[r.form][first:], in.scales[r.form][first/size:],
+			in.stride, r.Base[min(next, len(r.Base)-1):])
 	}
 }
 

@@ -11,9 +11,10 @@ func quantize64AVX2(codes []int16, scales []float32, x []float32)
 
 // sumCodes64AVX2 is form.sumCodes. A group of one column stays in registers while
 // it meets the eight rows of the panel. It is bound by loads from the first-level cache.
+// For each group it prefetches at next, and moves next on by step.
 //
 //go:noescape
-func sumCodes64AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int)
+func sumCodes64AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int, next *byte, step int)
 
 // quantize32AVX2 gives the same codes and scales as form.quantize.
 //
@@ -22,11 +23,13 @@ func quantize32AVX2(codes []int16, scales []float32, x []float32)
 
 // sumCodes32AVX2 is form.sumCodes. A group of one column stays in registers while
 // it meets the eight rows of the panel. It is bound by loads from the first-level cache.
+// For each group it prefetches at next, and moves next on by step.
 //
 //go:noescape
-func sumCodes32AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int)
+func sumCodes32AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int, next *byte, step int)
 
-// unpackQ4AVX2 is an unpackFunc. It prefetches the same groups of a later row.
+// unpackQ4AVX2 is an unpackFunc. It prefetches the small planes of a later row,
+// and leaves the base plane to sumCodes.
 //
 //go:noescape
 func unpackQ4AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
@@ -37,7 +40,8 @@ func unpackQ4AVX2(codes []int16, scales []float32, base []byte, high []byte, hal
 //go:noescape
 func streamQ4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
-// unpackQ5AVX2 is an unpackFunc. It prefetches the same groups of a later row.
+// unpackQ5AVX2 is an unpackFunc. It prefetches the small planes of a later row,
+// and leaves the base plane to sumCodes.
 //
 //go:noescape
 func unpackQ5AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
@@ -48,7 +52,8 @@ func unpackQ5AVX2(codes []int16, scales []float32, base []byte, high []byte, hal
 //go:noescape
 func streamQ5AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
-// unpackQ6AVX2 is an unpackFunc. It prefetches the same groups of a later row.
+// unpackQ6AVX2 is an unpackFunc. It prefetches the small planes of a later row,
+// and leaves the base plane to sumCodes.
 //
 //go:noescape
 func unpackQ6AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
@@ -59,7 +64,8 @@ func unpackQ6AVX2(codes []int16, scales []float32, base []byte, high []byte, hal
 //go:noescape
 func streamQ6AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
-// unpackQ8AVX2 is an unpackFunc. It prefetches the same groups of a later row.
+// unpackQ8AVX2 is an unpackFunc. It prefetches the small planes of a later row,
+// and leaves the base plane to sumCodes.
 //
 //go:noescape
 func unpackQ8AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)

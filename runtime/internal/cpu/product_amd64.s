@@ -129,155 +129,159 @@ DATA interleave<>+16(SB)/8, $0x0b0a030209080100
 DATA interleave<>+24(SB)/8, $0x0f0e07060d0c0504
 GLOBL interleave<>(SB), RODATA|NOPTR, $32
 
-// func sumCodes64AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int)
+// func sumCodes64AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int, next *byte, step int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·sumCodes64AVX2(SB), NOSPLIT, $0-64
-	MOVQ x+40(FP), AX
-	MOVQ xScales+48(FP), CX
-	MOVQ stride+56(FP), DX
-	MOVQ DX, BX
-	SHRQ $0x06, BX
-	MOVQ sums+0(FP), SI
-	MOVQ columns+8(FP), DI
-	CMPQ DI, $0x01
+TEXT ·sumCodes64AVX2(SB), NOSPLIT, $0-80
+	MOVQ next+64(FP), AX
+	MOVQ step+72(FP), CX
+	MOVQ x+40(FP), DX
+	MOVQ xScales+48(FP), BX
+	MOVQ stride+56(FP), SI
+	MOVQ SI, DI
+	SHRQ $0x06, DI
+	MOVQ sums+0(FP), R8
+	MOVQ columns+8(FP), R9
+	CMPQ R9, $0x01
 	JL   column_done
 
 column:
-	VMOVUPS    (SI), Y0
-	VMOVUPS    32(SI), Y1
-	VMOVUPS    64(SI), Y2
-	VMOVUPS    96(SI), Y3
-	VMOVUPS    128(SI), Y4
-	VMOVUPS    160(SI), Y5
-	VMOVUPS    192(SI), Y6
-	VMOVUPS    224(SI), Y7
-	MOVQ       codes+16(FP), R8
-	MOVQ       scales+24(FP), R9
-	MOVQ       AX, R10
-	MOVQ       CX, R11
-	PREFETCHT0 (R11)(BX*4)
-	MOVQ       groups+32(FP), R12
-	CMPQ       R12, $0x01
+	VMOVUPS    (R8), Y0
+	VMOVUPS    32(R8), Y1
+	VMOVUPS    64(R8), Y2
+	VMOVUPS    96(R8), Y3
+	VMOVUPS    128(R8), Y4
+	VMOVUPS    160(R8), Y5
+	VMOVUPS    192(R8), Y6
+	VMOVUPS    224(R8), Y7
+	MOVQ       codes+16(FP), R10
+	MOVQ       scales+24(FP), R11
+	MOVQ       DX, R12
+	MOVQ       BX, R13
+	PREFETCHT0 (R13)(DI*4)
+	MOVQ       groups+32(FP), R14
+	CMPQ       R14, $0x01
 	JL         group_done
 
 group:
-	PREFETCHT0   (R10)(DX*2)
-	PREFETCHT0   64(R10)(DX*2)
-	VMOVUPS      (R10), Y8
-	VMOVUPS      32(R10), Y9
-	VMOVUPS      64(R10), Y10
-	VMOVUPS      96(R10), Y11
-	VBROADCASTSS (R11), Y12
-	VPMADDWD     (R8), Y8, Y13
-	VPMADDWD     32(R8), Y9, Y14
+	PREFETCHT0   (R12)(SI*2)
+	PREFETCHT0   64(R12)(SI*2)
+	PREFETCHT1   (AX)
+	ADDQ         CX, AX
+	VMOVUPS      (R12), Y8
+	VMOVUPS      32(R12), Y9
+	VMOVUPS      64(R12), Y10
+	VMOVUPS      96(R12), Y11
+	VBROADCASTSS (R13), Y12
+	VPMADDWD     (R10), Y8, Y13
+	VPMADDWD     32(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     64(R8), Y10, Y14
+	VPMADDWD     64(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     96(R8), Y11, Y14
+	VPMADDWD     96(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS (R9), Y14
+	VBROADCASTSS (R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y0
-	VPMADDWD     2048(R8), Y8, Y13
-	VPMADDWD     2080(R8), Y9, Y14
+	VPMADDWD     2048(R10), Y8, Y13
+	VPMADDWD     2080(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     2112(R8), Y10, Y14
+	VPMADDWD     2112(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     2144(R8), Y11, Y14
+	VPMADDWD     2144(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS 128(R9), Y14
+	VBROADCASTSS 128(R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y1
-	VPMADDWD     4096(R8), Y8, Y13
-	VPMADDWD     4128(R8), Y9, Y14
+	VPMADDWD     4096(R10), Y8, Y13
+	VPMADDWD     4128(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     4160(R8), Y10, Y14
+	VPMADDWD     4160(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     4192(R8), Y11, Y14
+	VPMADDWD     4192(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS 256(R9), Y14
+	VBROADCASTSS 256(R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y2
-	VPMADDWD     6144(R8), Y8, Y13
-	VPMADDWD     6176(R8), Y9, Y14
+	VPMADDWD     6144(R10), Y8, Y13
+	VPMADDWD     6176(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     6208(R8), Y10, Y14
+	VPMADDWD     6208(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     6240(R8), Y11, Y14
+	VPMADDWD     6240(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS 384(R9), Y14
+	VBROADCASTSS 384(R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y3
-	VPMADDWD     8192(R8), Y8, Y13
-	VPMADDWD     8224(R8), Y9, Y14
+	VPMADDWD     8192(R10), Y8, Y13
+	VPMADDWD     8224(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     8256(R8), Y10, Y14
+	VPMADDWD     8256(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     8288(R8), Y11, Y14
+	VPMADDWD     8288(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS 512(R9), Y14
+	VBROADCASTSS 512(R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y4
-	VPMADDWD     10240(R8), Y8, Y13
-	VPMADDWD     10272(R8), Y9, Y14
+	VPMADDWD     10240(R10), Y8, Y13
+	VPMADDWD     10272(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     10304(R8), Y10, Y14
+	VPMADDWD     10304(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     10336(R8), Y11, Y14
+	VPMADDWD     10336(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y5
-	VPMADDWD     12288(R8), Y8, Y13
-	VPMADDWD     12320(R8), Y9, Y14
+	VPMADDWD     12288(R10), Y8, Y13
+	VPMADDWD     12320(R10), Y9, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     12352(R8), Y10, Y14
+	VPMADDWD     12352(R10), Y10, Y14
 	VPADDD       Y14, Y13, Y13
-	VPMADDWD     12384(R8), Y11, Y14
+	VPMADDWD     12384(R10), Y11, Y14
 	VPADDD       Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
-	VBROADCASTSS 768(R9), Y14
+	VBROADCASTSS 768(R11), Y14
 	VMULPS       Y12, Y14, Y14
 	VFMADD231PS  Y14, Y13, Y6
-	VPMADDWD     14336(R8), Y8, Y8
-	VPMADDWD     14368(R8), Y9, Y9
+	VPMADDWD     14336(R10), Y8, Y8
+	VPMADDWD     14368(R10), Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPMADDWD     14400(R8), Y10, Y9
+	VPMADDWD     14400(R10), Y10, Y9
 	VPADDD       Y9, Y8, Y8
-	VPMADDWD     14432(R8), Y11, Y9
+	VPMADDWD     14432(R10), Y11, Y9
 	VPADDD       Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 896(R9), Y9
+	VBROADCASTSS 896(R11), Y9
 	VMULPS       Y12, Y9, Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         $0x00000080, R8
 	ADDQ         $0x00000080, R10
-	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000080, R12
 	ADDQ         $0x00000004, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
+	ADDQ         $0x00000004, R13
+	SUBQ         $0x01, R14
+	CMPQ         R14, $0x01
 	JGE          group
 
 group_done:
-	LEAQ    (AX)(DX*2), AX
-	LEAQ    (CX)(BX*4), CX
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	ADDQ    $0x00000100, SI
-	SUBQ    $0x01, DI
-	CMPQ    DI, $0x01
+	LEAQ    (DX)(SI*2), DX
+	LEAQ    (BX)(DI*4), BX
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 128(R8)
+	VMOVUPS Y5, 160(R8)
+	VMOVUPS Y6, 192(R8)
+	VMOVUPS Y7, 224(R8)
+	ADDQ    $0x00000100, R8
+	SUBQ    $0x01, R9
+	CMPQ    R9, $0x01
 	JGE     column
 
 column_done:
@@ -343,120 +347,124 @@ group_done:
 	VZEROUPPER
 	RET
 
-// func sumCodes32AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int)
+// func sumCodes32AVX2(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int, next *byte, step int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·sumCodes32AVX2(SB), NOSPLIT, $0-64
-	MOVQ x+40(FP), AX
-	MOVQ xScales+48(FP), CX
-	MOVQ stride+56(FP), DX
-	MOVQ DX, BX
-	SHRQ $0x05, BX
-	MOVQ sums+0(FP), SI
-	MOVQ columns+8(FP), DI
-	CMPQ DI, $0x01
+TEXT ·sumCodes32AVX2(SB), NOSPLIT, $0-80
+	MOVQ next+64(FP), AX
+	MOVQ step+72(FP), CX
+	MOVQ x+40(FP), DX
+	MOVQ xScales+48(FP), BX
+	MOVQ stride+56(FP), SI
+	MOVQ SI, DI
+	SHRQ $0x05, DI
+	MOVQ sums+0(FP), R8
+	MOVQ columns+8(FP), R9
+	CMPQ R9, $0x01
 	JL   column_done
 
 column:
-	VMOVUPS    (SI), Y0
-	VMOVUPS    32(SI), Y1
-	VMOVUPS    64(SI), Y2
-	VMOVUPS    96(SI), Y3
-	VMOVUPS    128(SI), Y4
-	VMOVUPS    160(SI), Y5
-	VMOVUPS    192(SI), Y6
-	VMOVUPS    224(SI), Y7
-	MOVQ       codes+16(FP), R8
-	MOVQ       scales+24(FP), R9
-	MOVQ       AX, R10
-	MOVQ       CX, R11
-	PREFETCHT0 (R11)(BX*4)
-	MOVQ       groups+32(FP), R12
-	CMPQ       R12, $0x01
+	VMOVUPS    (R8), Y0
+	VMOVUPS    32(R8), Y1
+	VMOVUPS    64(R8), Y2
+	VMOVUPS    96(R8), Y3
+	VMOVUPS    128(R8), Y4
+	VMOVUPS    160(R8), Y5
+	VMOVUPS    192(R8), Y6
+	VMOVUPS    224(R8), Y7
+	MOVQ       codes+16(FP), R10
+	MOVQ       scales+24(FP), R11
+	MOVQ       DX, R12
+	MOVQ       BX, R13
+	PREFETCHT0 (R13)(DI*4)
+	MOVQ       groups+32(FP), R14
+	CMPQ       R14, $0x01
 	JL         group_done
 
 group:
-	PREFETCHT0   (R10)(DX*2)
-	VMOVUPS      (R10), Y8
-	VMOVUPS      32(R10), Y9
-	VBROADCASTSS (R11), Y10
-	VPMADDWD     (R8), Y8, Y11
-	VPMADDWD     32(R8), Y9, Y12
+	PREFETCHT0   (R12)(SI*2)
+	PREFETCHT1   (AX)
+	ADDQ         CX, AX
+	VMOVUPS      (R12), Y8
+	VMOVUPS      32(R12), Y9
+	VBROADCASTSS (R13), Y10
+	VPMADDWD     (R10), Y8, Y11
+	VPMADDWD     32(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y0
-	VPMADDWD     2048(R8), Y8, Y11
-	VPMADDWD     2080(R8), Y9, Y12
+	VPMADDWD     2048(R10), Y8, Y11
+	VPMADDWD     2080(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS 128(R9), Y12
+	VBROADCASTSS 128(R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y1
-	VPMADDWD     4096(R8), Y8, Y11
-	VPMADDWD     4128(R8), Y9, Y12
+	VPMADDWD     4096(R10), Y8, Y11
+	VPMADDWD     4128(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS 256(R9), Y12
+	VBROADCASTSS 256(R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y2
-	VPMADDWD     6144(R8), Y8, Y11
-	VPMADDWD     6176(R8), Y9, Y12
+	VPMADDWD     6144(R10), Y8, Y11
+	VPMADDWD     6176(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS 384(R9), Y12
+	VBROADCASTSS 384(R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y3
-	VPMADDWD     8192(R8), Y8, Y11
-	VPMADDWD     8224(R8), Y9, Y12
+	VPMADDWD     8192(R10), Y8, Y11
+	VPMADDWD     8224(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS 512(R9), Y12
+	VBROADCASTSS 512(R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y4
-	VPMADDWD     10240(R8), Y8, Y11
-	VPMADDWD     10272(R8), Y9, Y12
+	VPMADDWD     10240(R10), Y8, Y11
+	VPMADDWD     10272(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS 640(R9), Y12
+	VBROADCASTSS 640(R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y5
-	VPMADDWD     12288(R8), Y8, Y11
-	VPMADDWD     12320(R8), Y9, Y12
+	VPMADDWD     12288(R10), Y8, Y11
+	VPMADDWD     12320(R10), Y9, Y12
 	VPADDD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VBROADCASTSS 768(R9), Y12
+	VBROADCASTSS 768(R11), Y12
 	VMULPS       Y10, Y12, Y12
 	VFMADD231PS  Y12, Y11, Y6
-	VPMADDWD     14336(R8), Y8, Y8
-	VPMADDWD     14368(R8), Y9, Y9
+	VPMADDWD     14336(R10), Y8, Y8
+	VPMADDWD     14368(R10), Y9, Y9
 	VPADDD       Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 896(R9), Y9
+	VBROADCASTSS 896(R11), Y9
 	VMULPS       Y10, Y9, Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         $0x00000040, R8
 	ADDQ         $0x00000040, R10
-	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000040, R12
 	ADDQ         $0x00000004, R11
-	SUBQ         $0x01, R12
-	CMPQ         R12, $0x01
+	ADDQ         $0x00000004, R13
+	SUBQ         $0x01, R14
+	CMPQ         R14, $0x01
 	JGE          group
 
 group_done:
-	LEAQ    (AX)(DX*2), AX
-	LEAQ    (CX)(BX*4), CX
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	ADDQ    $0x00000100, SI
-	SUBQ    $0x01, DI
-	CMPQ    DI, $0x01
+	LEAQ    (DX)(SI*2), DX
+	LEAQ    (BX)(DI*4), BX
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 128(R8)
+	VMOVUPS Y5, 160(R8)
+	VMOVUPS Y6, 192(R8)
+	VMOVUPS Y7, 224(R8)
+	ADDQ    $0x00000100, R8
+	SUBQ    $0x01, R9
+	CMPQ    R9, $0x01
 	JGE     column
 
 column_done:
@@ -472,36 +480,35 @@ TEXT ·unpackQ4AVX2(SB), NOSPLIT, $0-128
 	MOVQ       halves_base+96(FP), DX
 	MOVQ       ahead+120(FP), BX
 	MOVQ       BX, SI
-	MOVQ       BX, SI
-	SHRQ       $0x04, SI
-	PREFETCHT0 (DX)(SI*1)
-	MOVQ       scales_base+24(FP), SI
-	MOVQ       scales_len+32(FP), DI
-	MOVQ       scales_base+24(FP), R8
-	CMPQ       DI, $0x08
+	SHRQ       $0x04, BX
+	PREFETCHT0 (DX)(BX*1)
+	MOVQ       scales_base+24(FP), BX
+	MOVQ       scales_len+32(FP), SI
+	MOVQ       scales_base+24(FP), DI
+	CMPQ       SI, $0x08
 	JL         scales_done
 
 scales:
 	VCVTPH2PS (DX), Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (BX)
 	ADDQ      $0x00000010, DX
-	ADDQ      $0x00000020, SI
-	SUBQ      $0x08, DI
-	CMPQ      DI, $0x08
+	ADDQ      $0x00000020, BX
+	SUBQ      $0x08, SI
+	CMPQ      SI, $0x08
 	JGE       scales
 
 scales_done:
-	CMPQ DI, $0x01
+	CMPQ SI, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (DX), X0
 	VCVTPH2PS    X0, X0
-	VMOVSS       X0, (SI)
+	VMOVSS       X0, (BX)
 	ADDQ         $0x00000002, DX
-	ADDQ         $0x00000004, SI
-	SUBQ         $0x01, DI
-	CMPQ         DI, $0x01
+	ADDQ         $0x00000004, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          scale
 
 scale_done:
@@ -510,24 +517,23 @@ scale_done:
 	JL   group_done
 
 group:
-	PREFETCHT0 (CX)(BX*1)
-	VMOVUPS    (CX), Y0
-	VPSLLW     $0x0c, Y0, Y1
-	VPSRAW     $0x0c, Y1, Y1
-	VPSLLW     $0x08, Y0, Y2
-	VPSRAW     $0x0c, Y2, Y2
-	VPSLLW     $0x04, Y0, Y3
-	VPSRAW     $0x0c, Y3, Y3
-	VPSRAW     $0x0c, Y0, Y0
-	VMOVUPS    Y1, (AX)
-	VMOVUPS    Y2, 32(AX)
-	VMOVUPS    Y3, 64(AX)
-	VMOVUPS    Y0, 96(AX)
-	ADDQ       $0x00000020, CX
-	ADDQ       $0x00000080, AX
-	SUBQ       $0x01, DX
-	CMPQ       DX, $0x01
-	JGE        group
+	VMOVUPS (CX), Y0
+	VPSLLW  $0x0c, Y0, Y1
+	VPSRAW  $0x0c, Y1, Y1
+	VPSLLW  $0x08, Y0, Y2
+	VPSRAW  $0x0c, Y2, Y2
+	VPSLLW  $0x04, Y0, Y3
+	VPSRAW  $0x0c, Y3, Y3
+	VPSRAW  $0x0c, Y0, Y0
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	VMOVUPS Y0, 96(AX)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, DX
+	CMPQ    DX, $0x01
+	JGE     group
 
 group_done:
 	VZEROUPPER
@@ -658,37 +664,36 @@ TEXT ·unpackQ5AVX2(SB), NOSPLIT, $0-128
 	MOVQ       halves_base+96(FP), BX
 	MOVQ       ahead+120(FP), SI
 	MOVQ       SI, DI
-	MOVQ       SI, R8
-	SHRQ       $0x04, R8
-	PREFETCHT0 (BX)(R8*1)
+	SHRQ       $0x04, SI
+	PREFETCHT0 (BX)(SI*1)
 	SHRQ       $0x02, DI
-	MOVQ       scales_base+24(FP), R8
-	MOVQ       scales_len+32(FP), R9
-	MOVQ       scales_base+24(FP), R10
-	CMPQ       R9, $0x08
+	MOVQ       scales_base+24(FP), SI
+	MOVQ       scales_len+32(FP), R8
+	MOVQ       scales_base+24(FP), R9
+	CMPQ       R8, $0x08
 	JL         scales_done
 
 scales:
 	VCVTPH2PS (BX), Y0
-	VMOVUPS   Y0, (R8)
+	VMOVUPS   Y0, (SI)
 	ADDQ      $0x00000010, BX
-	ADDQ      $0x00000020, R8
-	SUBQ      $0x08, R9
-	CMPQ      R9, $0x08
+	ADDQ      $0x00000020, SI
+	SUBQ      $0x08, R8
+	CMPQ      R8, $0x08
 	JGE       scales
 
 scales_done:
-	CMPQ R9, $0x01
+	CMPQ R8, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    X0, X0
-	VMOVSS       X0, (R8)
+	VMOVSS       X0, (SI)
 	ADDQ         $0x00000002, BX
-	ADDQ         $0x00000004, R8
-	SUBQ         $0x01, R9
-	CMPQ         R9, $0x01
+	ADDQ         $0x00000004, SI
+	SUBQ         $0x01, R8
+	CMPQ         R8, $0x01
 	JGE          scale
 
 scale_done:
@@ -703,7 +708,6 @@ scale_done:
 	JL      group_done
 
 group:
-	PREFETCHT0   (CX)(SI*1)
 	VPBROADCASTQ (DX), Y6
 	VPSHUFB      Y1, Y6, Y6
 	VPAND        Y2, Y6, Y7
@@ -937,37 +941,36 @@ TEXT ·unpackQ6AVX2(SB), NOSPLIT, $0-128
 	MOVQ       halves_base+96(FP), BX
 	MOVQ       ahead+120(FP), SI
 	MOVQ       SI, DI
-	MOVQ       SI, R8
-	SHRQ       $0x04, R8
-	PREFETCHT0 (BX)(R8*1)
+	SHRQ       $0x04, SI
+	PREFETCHT0 (BX)(SI*1)
 	SHRQ       $0x01, DI
-	MOVQ       scales_base+24(FP), R8
-	MOVQ       scales_len+32(FP), R9
-	MOVQ       scales_base+24(FP), R10
-	CMPQ       R9, $0x08
+	MOVQ       scales_base+24(FP), SI
+	MOVQ       scales_len+32(FP), R8
+	MOVQ       scales_base+24(FP), R9
+	CMPQ       R8, $0x08
 	JL         scales_done
 
 scales:
 	VCVTPH2PS (BX), Y0
-	VMOVUPS   Y0, (R8)
+	VMOVUPS   Y0, (SI)
 	ADDQ      $0x00000010, BX
-	ADDQ      $0x00000020, R8
-	SUBQ      $0x08, R9
-	CMPQ      R9, $0x08
+	ADDQ      $0x00000020, SI
+	SUBQ      $0x08, R8
+	CMPQ      R8, $0x08
 	JGE       scales
 
 scales_done:
-	CMPQ R9, $0x01
+	CMPQ R8, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    X0, X0
-	VMOVSS       X0, (R8)
+	VMOVSS       X0, (SI)
 	ADDQ         $0x00000002, BX
-	ADDQ         $0x00000004, R8
-	SUBQ         $0x01, R9
-	CMPQ         R9, $0x01
+	ADDQ         $0x00000004, SI
+	SUBQ         $0x01, R8
+	CMPQ         R8, $0x01
 	JGE          scale
 
 scale_done:
@@ -979,7 +982,6 @@ scale_done:
 	JL      group_done
 
 group:
-	PREFETCHT0 (CX)(SI*1)
 	VPMOVZXBW  (DX), Y3
 	VPSLLW     $0x04, Y3, Y4
 	VPOR       Y3, Y4, Y3
@@ -1174,36 +1176,35 @@ TEXT ·unpackQ8AVX2(SB), NOSPLIT, $0-128
 	MOVQ       halves_base+96(FP), DX
 	MOVQ       ahead+120(FP), BX
 	MOVQ       BX, SI
-	MOVQ       BX, SI
-	SHRQ       $0x04, SI
-	PREFETCHT0 (DX)(SI*1)
-	MOVQ       scales_base+24(FP), SI
-	MOVQ       scales_len+32(FP), DI
-	MOVQ       scales_base+24(FP), R8
-	CMPQ       DI, $0x08
+	SHRQ       $0x04, BX
+	PREFETCHT0 (DX)(BX*1)
+	MOVQ       scales_base+24(FP), BX
+	MOVQ       scales_len+32(FP), SI
+	MOVQ       scales_base+24(FP), DI
+	CMPQ       SI, $0x08
 	JL         scales_done
 
 scales:
 	VCVTPH2PS (DX), Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (BX)
 	ADDQ      $0x00000010, DX
-	ADDQ      $0x00000020, SI
-	SUBQ      $0x08, DI
-	CMPQ      DI, $0x08
+	ADDQ      $0x00000020, BX
+	SUBQ      $0x08, SI
+	CMPQ      SI, $0x08
 	JGE       scales
 
 scales_done:
-	CMPQ DI, $0x01
+	CMPQ SI, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (DX), X0
 	VCVTPH2PS    X0, X0
-	VMOVSS       X0, (SI)
+	VMOVSS       X0, (BX)
 	ADDQ         $0x00000002, DX
-	ADDQ         $0x00000004, SI
-	SUBQ         $0x01, DI
-	CMPQ         DI, $0x01
+	ADDQ         $0x00000004, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          scale
 
 scale_done:
@@ -1212,16 +1213,15 @@ scale_done:
 	JL   group_done
 
 group:
-	PREFETCHT0 (CX)(BX*1)
-	VPMOVSXBW  (CX), Y0
-	VPMOVSXBW  16(CX), Y1
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    Y1, 32(AX)
-	ADDQ       $0x00000020, CX
-	ADDQ       $0x00000040, AX
-	SUBQ       $0x01, DX
-	CMPQ       DX, $0x01
-	JGE        group
+	VPMOVSXBW (CX), Y0
+	VPMOVSXBW 16(CX), Y1
+	VMOVUPS   Y0, (AX)
+	VMOVUPS   Y1, 32(AX)
+	ADDQ      $0x00000020, CX
+	ADDQ      $0x00000040, AX
+	SUBQ      $0x01, DX
+	CMPQ      DX, $0x01
+	JGE       group
 
 group_done:
 	VZEROUPPER

@@ -88,7 +88,7 @@ func widenBF16(dst []float32, src []byte, _ int) {
 // sumCodes adds, for each column c and row r, the sum over groups of
 // panel scale * x scale * (panel codes . x codes) to the lanes of sums[c][r].
 // Columns of x are stride apart.
-func (f form) sumCodes(sums []partialSums, panel *codePanel, groups int, x []int16, xScales []float32, stride int) {
+func (f form) sumCodes(sums []partialSums, panel *codePanel, groups int, x []int16, xScales []float32, stride int, _ []byte) {
 	size := f.groupSize()
 	for c := range sums {
 		for g, xScale := range xScales[c*stride/size:][:groups] {

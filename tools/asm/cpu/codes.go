@@ -119,7 +119,8 @@ func topsQ6(nibble vector) func(high memory) (even, odd vector) {
 
 func unpack(f format) {
 	function(named("unpackQ%d", f), "(codes []int16, scales []float32, base, high, halves []byte, ahead int)",
-		named("unpackQ%d", f)+" is an unpackFunc. It prefetches the same groups of a later row.")
+		named("unpackQ%d", f)+" is an unpackFunc. It prefetches the small planes of a later row,",
+		"and leaves the base plane to sumCodes.")
 	codes := start("codes")
 	base, high, halves, ahead := start("base"), start("high"), start("halves"), argument("ahead")
 	highAhead, halvesAhead := clone(ahead), clone(ahead)
@@ -131,7 +132,6 @@ func unpack(f format) {
 	widenScales(halves, "scales", "")
 	decode, _ := f.newDecoder(false)
 	repeat("group", length("scales"), 1, func() {
-		asm.PREFETCHT0(indexed(base, ahead, 1))
 		for j, v := range decode(at(base, 0), at(high, 0)) {
 			asm.VMOVUPS(v, at(codes, j*vectorSize))
 		}

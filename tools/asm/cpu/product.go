@@ -89,9 +89,11 @@ func eachColumn(body func(sums []vector)) {
 }
 
 func sumCodes(size int) {
-	function(named("sumCodes%d", size), "(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int)",
+	function(named("sumCodes%d", size), "(sums *float32, columns int, codes *int16, scales *float32, groups int, x *int16, xScales *float32, stride int, next *byte, step int)",
 		named("sumCodes%d", size)+" is form.sumCodes. A group of one column stays in registers while",
-		"it meets the eight rows of the panel. It is bound by loads from the first-level cache.")
+		"it meets the eight rows of the panel. It is bound by loads from the first-level cache.",
+		"For each group it prefetches at next, and moves next on by step.")
+	next, step := argument("next"), argument("step")
 	column, columnScales, stride := argument("x"), argument("xScales"), argument("stride")
 	scaleStride := clone(stride)
 	asm.SHRQ(imm(4+size/32), scaleStride)
@@ -102,6 +104,8 @@ func sumCodes(size int) {
 			for line := 0; line < 2*size; line += lineSize {
 				asm.PREFETCHT0(indexed(x, stride, 2).Offset(line))
 			}
+			asm.PREFETCHT1(at(next, 0))
+			asm.ADDQ(step, next)
 			group := vectors(size/16, func(j int) vector { return load(at(x, j*vectorSize)) })
 			xScale := into(asm.VBROADCASTSS, at(xScales, 0))
 			for r, sum := range sums {

@@ -11,7 +11,7 @@ import (
 
 // stepWidths straddle the widths at which backends change their method. Sixteen
 // comes first, as the step to which the bits of the others are compared.
-var stepWidths = []int{16, 1, 8, 9, 1, 2, 17, 64, 65, 128, 129, 300}
+var stepWidths = []int{16, 1, 8, 9, 1, 2, 3, 17, 64, 65, 128, 129, 300}
 
 // briefWeights is the size of the largest matrix under Options.Brief.
 const briefWeights = 30_000
