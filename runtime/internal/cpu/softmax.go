@@ -44,8 +44,14 @@ func (j *attentionJob) sees(c, segment int) bool {
 func (j *attentionJob) attendSegment(w *worker, dst partial, c, head, segment int) {
 	at, cache, m := j.columns[c], &j.cache, &w.mixture
 	tokens := min(segmentTokens, at.index()+1-segment*segmentTokens)
-	pages := at.span.Pages[segment*segmentPages : at.index()/pageTokens+1]
-	count := ceilDiv(tokens, pageTokens)
+	pages := at.span.Pages[segment*segmentPages:][:ceilDiv(tokens, pageTokens)]
+	// tile lists the segment's keys and then its values, in the order of reading.
+	tile := func(i int) int {
+		if i < len(pages) {
+			return cache.keyTile(pages[i], head)
+		}
+		return cache.valueTile(pages[min(i-len(pages), len(pages)-1)], head)
+	}
 	scores := w.scratch[:j.group*segmentTokens]
 
 	// Scores past the column's own token come from stale keys, and are not read.
@@ -54,9 +60,9 @@ func (j *attentionJob) attendSegment(w *worker, dst partial, c, head, segment in
 		weights: j.queries[(c*j.Heads+head*j.group)*j.HeadDim:], weightStride: j.HeadDim,
 		sumStride: segmentTokens, count: j.group, depth: j.HeadDim, width: pageTokens,
 	}
-	for i, page := range pages[:count] {
+	for i := range pages {
 		m.sums = scores[i*pageTokens:]
-		cache.mix(w.kernels, m, cache.keyTile(page, head), cache.valueTile(page, head))
+		cache.mix(w.kernels, m, tile(i), tile(i+1))
 	}
 	for q := range j.group {
 		row := scores[q*segmentTokens:][:tokens]
@@ -66,10 +72,9 @@ func (j *attentionJob) attendSegment(w *worker, dst partial, c, head, segment in
 
 	clear(dst.values)
 	*m = mixture{sums: dst.values, sumStride: cache.width, weightStride: segmentTokens, count: j.group, width: cache.width}
-	for i, page := range pages[:count] {
+	for i := range pages {
 		m.weights, m.depth = scores[i*pageTokens:], min(pageTokens, tokens-i*pageTokens)
-		next := pages[min(i+segmentPages, len(pages)-1)]
-		cache.mix(w.kernels, m, cache.valueTile(page, head), cache.keyTile(next, head))
+		cache.mix(w.kernels, m, tile(len(pages)+i), tile(len(pages)+i+1))
 	}
 }
 
