@@ -1,0 +1,90 @@
+package cuda
+
+import (
+	"math"
+
+	"ninferkit/runtime/internal/backend"
+)
+
+// operandMultiple is what the widths of operands and matrices are padded to.
+const operandMultiple = 128
+
+// buffer holds FP32 columns back to back, or BF16 columns padded with zeros.
+type buffer struct {
+	kind          backend.BufferKind
+	at            pointer
+	width, stride int
+}
+
+// NewBuffer implements [backend.Memory].
+func (b *Backend) NewBuffer(kind backend.BufferKind, width int) (backend.Buffer, error) {
+	return create(b, func() *buffer {
+		switch kind {
+		case backend.Operand:
+			stride := roundUp(width, operandMultiple)
+			return &buffer{kind, b.allocate(b.limits.Columns * stride * 2), width, stride}
+		case backend.PerOutput:
+			return &buffer{kind, b.allocate(b.limits.Outputs * width * 4), width, width}
+		default:
+			return &buffer{kind, b.allocate(b.limits.Columns * width * 4), width, width}
+		}
+	})
+}
+
+// columnsOf returns how many of a buffer's columns the current step uses.
+func (b *Backend) columnsOf(x *buffer) int {
+	if x.kind == backend.PerOutput {
+		return b.step.shape.Outputs
+	}
+	return b.step.shape.Columns
+}
+
+// Write implements [backend.Memory].
+func (b *Backend) Write(dst backend.Buffer, values []float32) error {
+	x, data := dst.(*buffer), bytesOf(values)
+	if x.kind == backend.Operand {
+		words := make([]uint16, len(values)/x.width*x.stride)
+		for i, value := range values {
+			words[i/x.width*x.stride+i%x.width] = roundToBF16(value)
+		}
+		data = bytesOf(words)
+	}
+	return b.do(func() { b.copyIn(x.at, data) })
+}
+
+// Read implements [backend.Memory].
+func (b *Backend) Read(dst []float32, src backend.Buffer) error {
+	x := src.(*buffer)
+	if x.kind != backend.Operand {
+		return b.do(func() { b.copyOut(bytesOf(dst), x.at) })
+	}
+	words := make([]uint16, len(dst)/x.width*x.stride)
+	err := b.do(func() { b.copyOut(bytesOf(words), x.at) })
+	for i := range dst {
+		dst[i] = math.Float32frombits(uint32(words[i/x.width*x.stride+i%x.width]) << 16)
+	}
+	return err
+}
+
+func roundToBF16(value float32) uint16 {
+	if math.IsNaN(float64(value)) {
+		return 0x7FC0
+	}
+	bits := math.Float32bits(value)
+	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
+}
+
+var kernelGather = declareKernel("gather")
+
+type gatherArgs struct {
+	outputs, x, out pointer
+	width           int32
+}
+
+// Gather implements [backend.Stages].
+func (b *Backend) Gather(out, x backend.Buffer) {
+	from, to := x.(*buffer), out.(*buffer)
+	if outputs := b.step.shape.Outputs; outputs > 0 {
+		launch(b, kernelGather, grid{x: outputs, threads: 1024}, gatherArgs{b.step.outputs, from.at, to.at, int32(from.width)})
+	}
+}
