@@ -76,5 +76,9 @@ gpu-bench: $(GPU_PREREQUISITE)
 	bin/convert --model synth:testdata/configs/qwen3.6-27b/config.json --recipe $(RECIPE) --out "$(BENCH_ARTIFACT)" --force && \
 	bin/serve bench "$(BENCH_ARTIFACT)" --device cuda $(BENCH_FLAGS)
 
+# Needs llama.cpp's llama-quantize on the PATH and 7 GB in BENCH_DIR.
+convert-bench: build
+	$(GO) run ./tools/convertbench -dir "$(BENCH_DIR)"
+
 clean:
 	rm -rf bin build
