@@ -57,9 +57,9 @@ func explainMagic(data []byte) error {
 	startsWith := func(s string) bool { return bytes.HasPrefix(data, []byte(s)) }
 	switch {
 	case bytes.HasPrefix([]byte(entryMagic), data):
-		return truncated(len(data), headerBytes)
+		return truncated(int64(len(data)), headerBytes)
 	case startsWith("NINFER\x00\x01"), startsWith("NINFER\x00\x02"):
-		return fmt.Errorf("%w %d; convert the checkpoint again, or bring the file to version 3 with NInfer's upgrader", ErrVersion, data[7])
+		return fmt.Errorf("%w %d; bring the file to version 3 with 'convert upgrade OLD --out NEW'", ErrVersion, data[7])
 	case startsWith("NINFER\x00"):
 		return fmt.Errorf("%w %d; this release reads version 3, so look for a newer one", ErrVersion, data[7])
 	case startsWith(partMagic):
@@ -72,7 +72,7 @@ func explainMagic(data []byte) error {
 	return errors.New("this is not a .ninfer artifact; make one from a checkpoint with convert")
 }
 
-func truncated(have int, want uint64) error {
+func truncated(have, want int64) error {
 	return fmt.Errorf("%w: it has %d bytes and needs at least %d; download or copy it again", ErrTruncated, have, want)
 }
 

@@ -8,7 +8,7 @@ import (
 
 // Resource returns the bytes of a component's resource, such as "tokenizer.json".
 func (f *File) Resource(component, role string) ([]byte, error) {
-	c, _ := f.directory.Component(component)
+	c, _ := f.Directory().Component(component)
 	for _, r := range c.Resources {
 		if r.Role == role {
 			return f.Bytes(r.Object)

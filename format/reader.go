@@ -1,8 +1,10 @@
 package format
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -16,68 +18,124 @@ import (
 const maxDirectoryBytes = 256 << 20
 
 // A File is an open artifact, safe for concurrent use. The bytes it hands out
-// are read-only and valid until Close. Its files are mapped into memory, so
-// nothing may shorten them meanwhile; replacing them by a rename is safe.
+// are read-only and valid until Close. The files of one that [Open] returned are
+// mapped into memory, so nothing may shorten them meanwhile; replacing them by
+// a rename is safe.
 type File struct {
-	path      string
-	id        ID
-	directory Directory
-	objects   objectIndex
-	bindings  map[string]*Binding
-	extents   extents
+	path     string
+	id       ID
+	layout   Layout
+	objects  objectIndex
+	bindings map[string]*Binding
+	extents  extents
+	openPart func(name string) (*source, error)
 
-	mu     sync.Mutex
-	mapped [][]byte          // each file, once it was needed; nil after Close
-	joined map[string][]byte // copies of the objects that cross a file boundary
+	mu      sync.Mutex
+	sources []*source         // each file, once it was needed; nil after Close
+	copies  map[string][]byte // the objects that could not be handed out in place
+}
+
+// A source is one file of an artifact.
+type source struct {
+	*io.SectionReader
+	mapped []byte // the same bytes, if they are in memory
 }
 
 // Open opens an artifact by its entry file. A part is opened when an object in
 // it is first used, so the parts of unused components may be absent.
 func Open(path string) (*File, error) {
-	data, err := mapPath(path)
+	entry, err := mapSource(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{path: path, objects: objectIndex{}, bindings: map[string]*Binding{}, joined: map[string][]byte{}}
-	if err := f.readEntry(data); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), unmap(data))
+	return newFile(path, entry, func(name string) (*source, error) {
+		return mapSource(filepath.Join(filepath.Dir(path), name))
+	})
+}
+
+// NewReader opens an artifact that is read piece by piece, such as one on a
+// server. It reads the directory and nothing else. Errors call the artifact
+// name. When a part is first needed, openPart is given its file name; it may be
+// nil if there is no way to reach parts. Closing the readers is left to the caller.
+func NewReader(name string, entry *io.SectionReader, openPart func(name string) (*io.SectionReader, error)) (*File, error) {
+	return newFile(name, &source{SectionReader: entry}, func(name string) (*source, error) {
+		if openPart == nil {
+			return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+		}
+		part, err := openPart(name)
+		return &source{SectionReader: part}, err
+	})
+}
+
+func newFile(path string, entry *source, openPart func(string) (*source, error)) (*File, error) {
+	f := &File{path: path, openPart: openPart, objects: objectIndex{}, bindings: map[string]*Binding{}, copies: map[string][]byte{}}
+	if err := f.readEntry(entry); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), unmap(entry.mapped))
 	}
-	f.mapped = make([][]byte, len(f.extents))
-	f.mapped[0] = data
-	for i, o := range f.directory.Objects {
-		f.objects[o.ID] = &f.directory.Objects[i]
+	f.sources = make([]*source, len(f.extents))
+	f.sources[0] = entry
+	d := f.Directory()
+	for i, o := range d.Objects {
+		f.objects[o.ID] = &d.Objects[i]
 	}
-	for i, b := range f.directory.Bindings {
-		f.bindings[b.Name] = &f.directory.Bindings[i]
+	for i, b := range d.Bindings {
+		f.bindings[b.Name] = &d.Bindings[i]
 	}
 	return f, nil
 }
 
-func (f *File) readEntry(data []byte) error {
-	h := parseHeader(data)
+func (f *File) readEntry(entry *source) error {
+	front, err := entry.front()
+	if err != nil {
+		return err
+	}
+	h := parseHeader(front)
 	switch {
 	case h.magic != entryMagic:
-		return explainMagic(data)
+		return explainMagic(front)
 	case h.number > maxDirectoryBytes:
 		return fmt.Errorf("the header is damaged: it announces a directory of %d bytes; download or convert the file again", h.number)
-	case headerBytes+h.number > uint64(len(data)):
-		return truncated(len(data), headerBytes+h.number)
+	case headerBytes+int64(h.number) > entry.Size():
+		return truncated(entry.Size(), headerBytes+int64(h.number))
 	}
-	if err := f.directory.UnmarshalJSON(data[headerBytes:][:h.number]); err != nil {
+	f.layout.Text = make([]byte, h.number)
+	if err := entry.fill(f.layout.Text, headerBytes); err != nil {
+		return err
+	}
+	d := f.Directory()
+	if err := d.UnmarshalJSON(f.layout.Text); err != nil {
 		return fmt.Errorf("%w; the file is damaged, so download or convert it again", err)
 	}
 	name := filepath.Base(f.path)
-	if slices.ContainsFunc(f.directory.Files, func(s Segment) bool { return s.Path == name }) {
+	if slices.ContainsFunc(d.Files, func(s Segment) bool { return s.Path == name }) {
 		return errors.New("the entry file has the name of one of its parts; rename it")
 	}
-	f.id, f.extents = h.id, newExtents(f.directory.Files, int(h.number))
-	return checkLength(data, f.extents[0])
+	f.id, f.extents = h.id, newExtents(d.Files, int(h.number))
+	return entry.checkLength(f.extents[0])
 }
 
-func checkLength(data []byte, e extent) error {
-	switch surplus := int64(len(data)) - e.fileBytes(); {
+// front returns the header, or as much of it as the file has.
+func (s *source) front() ([]byte, error) {
+	front := make([]byte, min(s.Size(), headerBytes))
+	return front, s.fill(front, 0)
+}
+
+// fill reads all of p, from a range that the file's length is known to include.
+func (s *source) fill(p []byte, offset int64) error {
+	switch n, err := s.ReadAt(p, offset); {
+	case n == len(p):
+		return nil
+	case err == nil, errors.Is(err, io.EOF):
+		return truncated(offset+int64(n), s.Size())
+	default:
+		return err
+	}
+}
+
+func (s *source) checkLength(e extent) error {
+	switch surplus := s.Size() - e.fileBytes(); {
 	case surplus < 0:
-		return truncated(len(data), uint64(e.fileBytes()))
+		return truncated(s.Size(), e.fileBytes())
 	case surplus > 0:
 		return fmt.Errorf("the file has %d bytes more than its directory lists; download or copy it again", surplus)
 	}
@@ -88,73 +146,59 @@ func checkLength(data []byte, e extent) error {
 func (f *File) ID() ID { return f.id }
 
 // Directory returns the artifact's directory, which the caller must not change.
-func (f *File) Directory() *Directory { return &f.directory }
+func (f *File) Directory() *Directory { return &f.layout.Directory }
+
+// Layout returns the directory with its stored text. The caller must not change it.
+func (f *File) Layout() *Layout { return &f.layout }
 
 // Close releases the artifact's memory.
 func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var err error
-	for _, data := range f.mapped {
-		err = errors.Join(err, unmap(data))
+	for _, s := range f.sources {
+		if s != nil {
+			err = errors.Join(err, unmap(s.mapped))
+		}
 	}
-	f.mapped, f.joined = nil, nil
+	f.sources, f.copies = nil, nil
 	return err
 }
 
-// Bytes returns the stored bytes of an object. Only an object that crosses a
-// file boundary is copied, and only once.
-func (f *File) Bytes(id string) ([]byte, error) {
-	o := f.objects[id]
-	if o == nil {
-		return nil, fmt.Errorf("%s: object %q is %w", f.path, id, ErrNotFound)
-	}
-	if err := o.checkStorage(); err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path, err)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if data, ok := f.joined[id]; ok {
-		return data, nil
-	}
-	var pieces [][]byte
-	for p := range f.extents.pieces(o.Offset, o.Bytes) {
-		data, err := f.file(p.file)
-		if err != nil {
-			return nil, err
-		}
-		pieces = append(pieces, data[p.offset:][:p.length:p.length])
-	}
-	if len(pieces) == 1 {
-		return pieces[0], nil
-	}
-	f.joined[id] = slices.Concat(pieces...)
-	return f.joined[id], nil
-}
-
-// file returns the whole of one file, mapping it on first use.
-func (f *File) file(index int) ([]byte, error) {
-	if f.mapped == nil {
+// source returns one file, opening and checking it on first use. The caller holds f.mu.
+func (f *File) source(index int) (*source, error) {
+	if f.sources == nil {
 		return nil, fmt.Errorf("%s: %w", f.path, fs.ErrClosed)
 	}
-	if f.mapped[index] != nil {
-		return f.mapped[index], nil
+	if f.sources[index] != nil {
+		return f.sources[index], nil
 	}
-	path := filepath.Join(filepath.Dir(f.path), f.directory.Files[index].Path)
-	data, err := mapPath(path)
+	name := f.Directory().Files[index].Path
+	part, err := f.openPart(name)
 	if err != nil {
 		return nil, fmt.Errorf("%s is split, and needs all its parts beside it under their original names: %w", f.path, err)
 	}
-	if len(data) >= headerBytes && parseHeader(data) != (header{partMagic, uint64(index), f.id}) {
-		err = fmt.Errorf("this is not part %d of %s; take all the files from the same conversion", index, f.path)
-	} else {
-		err = checkLength(data, f.extents[index])
+	if err := f.checkPart(part, index); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", filepath.Join(filepath.Dir(f.path), name), err), unmap(part.mapped))
 	}
+	f.sources[index] = part
+	return part, nil
+}
+
+func (f *File) checkPart(part *source, index int) error {
+	front, err := part.front()
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), unmap(data))
+		return err
 	}
-	f.mapped[index] = data
-	return data, nil
+	if len(front) == headerBytes && parseHeader(front) != (header{partMagic, uint64(index), f.id}) {
+		return fmt.Errorf("this is not part %d of %s; take all the files from the same conversion", index, f.path)
+	}
+	return part.checkLength(f.extents[index])
+}
+
+func mapSource(path string) (*source, error) {
+	data, err := mapPath(path)
+	return &source{io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), data}, err
 }
 
 // mapPath maps a whole file for reading; an empty file gives nil.

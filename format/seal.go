@@ -38,7 +38,7 @@ func (w *Writer) Seal(ctx context.Context, objects []Digest, progress func(bytes
 	if err := w.checkComplete(len(objects)); err != nil {
 		return Summary{}, err
 	}
-	summary := Summary{w.layout.id(objects), make([]FileSum, len(w.files))}
+	summary := Summary{w.layout.ID(objects), make([]FileSum, len(w.files))}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, file := range w.staging.files[:len(w.files)] {
@@ -74,7 +74,9 @@ func (w *Writer) checkComplete(digests int) error {
 	return nil
 }
 
-func (l *Layout) id(objects []Digest) ID {
+// ID derives an artifact's identifier from its directory and from the digests
+// of its objects, given in their order.
+func (l *Layout) ID(objects []Digest) ID {
 	hash := sha256.New()
 	hash.Write(l.Text)
 	for _, digest := range objects {
