@@ -11,6 +11,7 @@ const (
 	DefaultPrefillChunk   = 1024
 	DefaultMaxPending     = 16
 	DefaultPendingTimeout = 30 * time.Second
+	DefaultVisionTokens   = 8192
 )
 
 // Options configure [Open]. The zero value is usable.
@@ -33,6 +34,15 @@ type Options struct {
 	// KVCapacity is the number of tokens in the pool that all requests share. It
 	// defaults to MaxContext and may not be less.
 	KVCapacity int
+	// FillKVCapacity makes the pool as large as the device's memory allows, up to
+	// what all requests and saved prefixes can use. It overrides KVCapacity.
+	FillKVCapacity bool
+	// KVType is "bf16" (the default), "int8", "fp8", "rk8v4", "rk4v4" or
+	// "rk4v4-e8", which is stored as "rk4v4".
+	KVType string
+	// A8 is "auto" (the default: where it is faster), "on" or "off". It rounds the
+	// inputs of prefill's products to 8 bits, where the artifact allows that.
+	A8 string
 	// PrefillChunk is the most prompt tokens that one step reads.
 	PrefillChunk int
 	// MaxConcurrency is the number of requests that run at once; 0 means 1.
@@ -41,6 +51,27 @@ type Options struct {
 	MaxPending int
 	// PendingTimeout is how long a request may wait.
 	PendingTimeout time.Duration
+
+	// NoPrefixReuse reads every prompt from its start.
+	NoPrefixReuse bool
+	// SavedPrefixes is the number of states kept for later prompts to resume from;
+	// 0 means twice MaxConcurrency, and at least 4.
+	SavedPrefixes int
+
+	// Drafter names the component that drafts tokens for the model to verify:
+	// "mtp", "dflash" or "dflash2". Empty means no speculation.
+	Drafter string
+	// DraftTokens is the number of drafts in a round: 1 to 5 for "mtp", else 1 to 15.
+	DraftTokens int
+	// ProposalHead drafts with the artifact's short output head.
+	ProposalHead bool
+	// NGramChain lengthens MTP's drafts with what followed the same tokens before.
+	NGramChain bool
+
+	// Vision loads the vision tower, so that requests may hold [Media].
+	Vision bool
+	// VisionTokens is the most tokens that one Media may become.
+	VisionTokens int
 
 	// Logger receives notices such as the choice of device; nil discards them.
 	Logger *slog.Logger

@@ -24,6 +24,41 @@ type Request struct {
 	// StopTokens end the output. The one that does is delivered and counted.
 	StopTokens []int32
 	Sampling   Sampling
+
+	// Media are the pictures in the prompt, in order.
+	Media []Media
+	// Constraint, if not nil, limits the tokens that may be generated.
+	Constraint Constraint
+	// Logprobs asks for each token's Logprob, and TopLogprobs for that many of the
+	// likeliest tokens in its place.
+	Logprobs    bool
+	TopLogprobs int
+	// SavePoints are lengths of the prompt that later prompts are likely to share,
+	// such as the end of a system turn. They are hints for prefix reuse.
+	SavePoints []int
+}
+
+// Media is an image, or a pair of video frames, cut into the vision tower's patches.
+type Media struct {
+	// At is the index in the prompt of its first placeholder token. There is one
+	// for each square of patches that the tower merges.
+	At int
+	// Rows and Columns count its patches.
+	Rows, Columns int
+	// Patches holds them square by square, each as [channel][frame][y][x].
+	Patches []float32
+}
+
+// A Constraint limits a generation token by token. The engine calls it from one
+// goroutine, between steps, so other requests wait for it.
+type Constraint interface {
+	// Mask says which tokens may come after those accepted so far and then the
+	// drafts. It sets bit id%32 of allowed[id/32] for each, clears the other bits
+	// and returns true, or returns false if any token may. Each draft was allowed in
+	// its place. Mask does not advance the constraint.
+	Mask(drafts []int32, allowed []uint32) bool
+	// Accept advances the constraint by a generated token.
+	Accept(token int32)
 }
 
 // Sampling describes how tokens are chosen. The zero value is greedy.
@@ -55,6 +90,16 @@ type Token struct {
 	ID int32
 	// Time is when it was drawn.
 	Time time.Time
+	// Logprob and Top are filled in if the request asks. They are the model's own,
+	// before penalties, temperature and constraints.
+	Logprob float32
+	Top     []Candidate
+}
+
+// Candidate is a token with the natural logarithm of its probability.
+type Candidate struct {
+	ID      int32
+	Logprob float32
 }
 
 // Result sums up a generation.
@@ -64,6 +109,10 @@ type Result struct {
 	Queued    time.Duration // from submission to admission
 	Prefill   time.Duration // from admission to the first token
 	Decode    time.Duration // from the first token to the last
+
+	Cached int // prompt tokens taken from a saved prefix
+	// Speculation's rounds, the tokens drafted in them, and those accepted.
+	Rounds, Drafted, Accepted int
 }
 
 // Generation is a request in progress.

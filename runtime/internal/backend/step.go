@@ -3,7 +3,13 @@ package backend
 // Step is one batch: the columns of its spans, one span after another.
 type Step struct {
 	Spans []Span
+	// A8 quantizes the input of each product that allows it, per column and run of
+	// 64: s = max|x| / 127 and codes clamp(rne(x * (127 / max|x|)), -127, 127).
+	A8 bool
 }
+
+// Injected is a token whose embedding the caller writes itself.
+const Injected = -1
 
 // Span is a run of consecutive tokens of one sequence. A step holds at most one
 // span of a slot.
@@ -18,8 +24,25 @@ type Span struct {
 	Pages []int32
 	// Outputs is how many of the span's last columns are outputs.
 	Outputs int
-	// Draw, if not nil, asks for a token from the span's last output.
-	Draw *Draw
+	// Source is the first column that Fetch reads for the span.
+	Source int
+
+	// Tentative marks a span, of at most MaxTentative columns, that may be taken
+	// back in part. Recur then records its columns and leaves the slot's state as
+	// it was before them. The slot's next span through Recur says in Replay how
+	// many of them stand. Those are applied first, giving the very bits that
+	// untentative columns would have. Caches need nothing of the kind: entries from
+	// Start on are overwritten.
+	Tentative bool
+	Replay    int
+
+	// Draws ask for a token from each of the span's last len(Draws) outputs. There
+	// are at most MaxTentative.
+	Draws []Draw
+	// Counted holds up to MaxTentative tokens for Sample to add to the slot's
+	// counts, which it first clears if ResetCounts. Both need a Draw.
+	Counted     []int32
+	ResetCounts bool
 }
 
 // Position returns the rotary position of the span's token i.
@@ -34,18 +57,17 @@ func (s *Span) Position(i int) [3]int32 {
 // Shape counts the parts of a step.
 type Shape struct {
 	Columns, Spans, Outputs, Draws int
+	A8                             bool
 }
 
 // Shape returns the step's counts.
 func (s *Step) Shape() Shape {
-	shape := Shape{Spans: len(s.Spans)}
+	shape := Shape{Spans: len(s.Spans), A8: s.A8}
 	for i := range s.Spans {
 		span := &s.Spans[i]
 		shape.Columns += len(span.Tokens)
 		shape.Outputs += span.Outputs
-		if span.Draw != nil {
-			shape.Draws++
-		}
+		shape.Draws += len(span.Draws)
 	}
 	return shape
 }
@@ -53,10 +75,11 @@ func (s *Step) Shape() Shape {
 // NoToken is drawn in place of a token when a logit is NaN or infinite.
 const NoToken = -1
 
-// Draw describes the choice of one token. With n the number of times that the
-// slot has drawn a token since its First draw:
+// Draw describes the choice of one token. A token's n is its count in the slot.
+// The span's draw number i counts the tokens of its own column and of the i-1
+// before it too, which are the drafts that it supposes were accepted.
 //
-//  1. l = logit - Presence*[n > 0] - Frequency*n.
+//  1. l = logit - Presence*[n > 0] - Frequency*n, for the tokens that Mask allows.
 //  2. Order the tokens by l, largest first, the lower id first on a tie. At
 //     Temperature 0 take the first. Otherwise keep the first TopK.
 //  3. w = exp((l - max l) / Temperature), and W is their sum.
@@ -64,7 +87,9 @@ const NoToken = -1
 //     reaches TopP * W. The first always stays.
 //  5. Take the first token whose running sum exceeds Uniform times the sum kept.
 type Draw struct {
-	First               bool
+	// Mask, if not nil, has bit id%32 of word id/32 set for each token that may be
+	// drawn. If it allows none the result is NoToken.
+	Mask                []uint32
 	Temperature         float32
 	TopK                int // at least 1; may exceed the number of tokens
 	TopP, MinP          float32
