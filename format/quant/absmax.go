@@ -45,7 +45,10 @@ func (c codec) quantizeRow(dst Matrix, src []byte, t DType, loss *Loss) int {
 	size := t.Size()
 	for col := 0; col < dst.Cols; col += blockCols {
 		base, high, scales := c.rowBytes(col)
-		block := Matrix{dst.Format, 1, min(blockCols, dst.Cols-col), dst.Base[base:], dst.High[high:], dst.Scales[scales:]}
+		block := Matrix{
+			Format: dst.Format, Rows: 1, Cols: min(blockCols, dst.Cols-col),
+			Base: dst.Base[base:], High: dst.High[high:], Scales: dst.Scales[scales:],
+		}
 		values := src[col*size:][:block.Cols*size]
 		var sums laneSums
 		if t != DTypeBF16 || !c.quantizeBlockSIMD(block, values, &sums) {

@@ -41,8 +41,8 @@ func (e *ValueError) Error() string {
 }
 
 // Encode fills the planes of m from src, which holds m.Rows*m.Cols values of
-// type t, row after row. Grouped formats use NInfer's method grouped_absmax and
-// direct formats its cast_direct, except that a direct format too refuses
+// type t, row after row. Grouped formats use NInfer's method grouped_absmax,
+// FP8 its fp8_row_maxabs, and direct formats its cast_direct, except that they too refuse
 // whatever would be stored as a NaN or an infinity. The first refused value is
 // reported by a [*ValueError]. Encode does not allocate.
 func (m Matrix) Encode(src []byte, t DType) (Loss, error) {
@@ -50,6 +50,8 @@ func (m Matrix) Encode(src []byte, t DType) (Loss, error) {
 	switch {
 	case c.bits == 0:
 		return Loss{}, fmt.Errorf("%w %q", ErrUnknownFormat, string(m.Format))
+	case m.Format == NVFP4:
+		return Loss{}, fmt.Errorf("%s cannot be encoded from values; it can only be imported", NVFP4)
 	case t.Size() == 0:
 		return Loss{}, fmt.Errorf("values of type %q cannot be encoded", string(t))
 	case len(src) != m.Rows*rowBytes:
@@ -59,9 +61,12 @@ func (m Matrix) Encode(src []byte, t DType) (Loss, error) {
 	for row := range m.Rows {
 		dst, values := m.Slice(row, row+1), src[row*rowBytes:][:rowBytes]
 		var bad int
-		if c.group > 0 {
+		switch {
+		case m.Format == FP8:
+			bad = quantizeFP8Row(dst, values, t, &loss)
+		case c.group > 0:
 			bad = c.quantizeRow(dst, values, t, &loss)
-		} else {
+		default:
 			bad = castRow(dst, values, t, &loss)
 		}
 		if bad != allStored {

@@ -20,6 +20,9 @@ type Format string
 
 // Direct formats store one word for each value. Grouped formats store a small
 // integer code for each value and one FP16 scale for each group of columns.
+// FP8 stores an 8-bit float for each value and a BF16 scale for each row. NVFP4
+// stores a 4-bit float for each value, an 8-bit scale for every 16, and one
+// divisor; it can be imported and decoded, but not encoded from values.
 const (
 	BF16  Format = "bf16"
 	FP32  Format = "fp32"
@@ -28,7 +31,12 @@ const (
 	Q5    Format = "q5_g64_fp16"
 	Q6    Format = "q6_g64_fp16"
 	Q8    Format = "q8_g32_fp16"
+	FP8   Format = "fp8_e4m3fn_row_bf16"
+	NVFP4 Format = "nvfp4"
 )
+
+// WholeRow is the group size of a format with one scale for each row.
+const WholeRow = math.MaxInt32
 
 // ErrUnknownFormat marks a format that this package does not implement.
 var ErrUnknownFormat = errors.New("unknown tensor format")
@@ -64,6 +72,10 @@ func (f Format) codec() codec {
 		return codec{bits: 6, group: 64, highBits: 2, low: -32, high: 31}
 	case Q8:
 		return codec{bits: 8, group: 32, low: -127, high: 127}
+	case FP8:
+		return codec{bits: 8, group: WholeRow}
+	case NVFP4:
+		return codec{bits: 4, group: nvfp4Group}
 	}
 	return codec{}
 }
@@ -77,6 +89,10 @@ func (f Format) GroupSize() int { return f.codec().group }
 // Layout returns the name of the format's byte layout, or "" for an unknown format.
 func (f Format) Layout() string {
 	switch c := f.codec(); {
+	case f == FP8:
+		return "row_scale_v1"
+	case f == NVFP4:
+		return "block_scale_k16_m128x4_v1"
 	case c.group > 0:
 		return "row_split_k128_v1"
 	case c.bits > 0:
@@ -98,7 +114,8 @@ type Plane struct {
 
 // Planes locates the parts of a stored tensor, seen as a matrix whose columns
 // are its last dimension. A plane that the format lacks has no bytes, and the
-// gaps between planes hold zeros.
+// gaps between planes hold zeros. NVFP4 scales are rows only in runs of
+// [TileRows], and its divisor, an FP32 word, follows them.
 type Planes struct {
 	Rows, Cols         int
 	Base, High, Scales Plane
@@ -123,6 +140,10 @@ func (f Format) Planes(shape []int64) (Planes, error) {
 		}
 		cols = n
 	}
+	if f == NVFP4 && (rows%TileRows != 0 || cols%(nvfp4Group*tileGroups) != 0) {
+		return Planes{}, fmt.Errorf("format %s needs rows in multiples of %d and columns in multiples of %d, not shape %v",
+			f, TileRows, nvfp4Group*tileGroups, shape)
+	}
 	base, high, scales := c.rowBytes(int(cols))
 	p := Planes{Rows: int(rows), Cols: int(cols), Base: Plane{0, int64(base)}, Size: rows * int64(base)}
 	if c.group > 0 {
@@ -130,13 +151,24 @@ func (f Format) Planes(shape []int64) (Planes, error) {
 		p.Scales = Plane{p.High.Offset + roundUp(rows*p.High.RowBytes, planeAlignment), int64(scales)}
 		p.Size = p.Scales.Offset + rows*p.Scales.RowBytes
 	}
+	if f == NVFP4 {
+		p.Size += divisorBytes
+	}
 	return p, nil
 }
 
+// RowBytes returns what one row of that many columns takes in each plane.
+func (f Format) RowBytes(cols int) (base, high, scales int) { return f.codec().rowBytes(cols) }
+
 // rowBytes returns what one row takes in each plane.
 func (c codec) rowBytes(cols int) (base, high, scales int) {
-	if c.group == 0 {
+	switch c.group {
+	case 0:
 		return cols * c.bits / 8, 0, 0
+	case WholeRow:
+		return cols, 0, 2
+	case nvfp4Group:
+		return cols / 2, 0, cols / nvfp4Group
 	}
 	padded := roundUp(cols, columnMultiple)
 	groups := padded / c.group

@@ -8,13 +8,17 @@ import (
 	"github.com/x448/float16"
 )
 
-// A Matrix is a view of encoded rows. Each plane holds exactly Rows rows.
+// A Matrix is a view of encoded rows. Each plane holds exactly Rows rows,
+// except that NVFP4 scales come in whole tiles; see [Matrix.BlockScale].
 type Matrix struct {
 	Format     Format
 	Rows, Cols int
-	Base       []byte // direct words, Q8 codes, or the low four bits of other codes
+	Base       []byte // direct words, 8-bit codes, or the low four bits of other codes
 	High       []byte // the remaining bits of Q5 and Q6 codes
-	Scales     []byte // an FP16 word for each group
+	Scales     []byte // an FP16 word for each group; BF16 for FP8, E4M3FN for NVFP4
+
+	Divisor    float32 // divides every NVFP4 value
+	TileOffset int     // rows of the first NVFP4 tile that precede the view
 }
 
 // View returns the matrix stored in data, which it does not copy.
@@ -32,12 +36,16 @@ func View(f Format, rows, cols int, data []byte) (Matrix, error) {
 		}
 		return data[p.Offset : p.Offset+int64(rows)*p.RowBytes]
 	}
-	return Matrix{f, rows, cols, plane(p.Base), plane(p.High), plane(p.Scales)}, nil
+	m := Matrix{Format: f, Rows: rows, Cols: cols, Base: plane(p.Base), High: plane(p.High), Scales: plane(p.Scales)}
+	if f == NVFP4 {
+		m.Divisor = math.Float32frombits(binary.LittleEndian.Uint32(data[p.Size-divisorBytes:]))
+	}
+	return m, nil
 }
 
 // PaddedCols returns the number of columns stored in each row.
 func (m Matrix) PaddedCols() int {
-	if m.Format.GroupSize() == 0 {
+	if m.Format.codec().high == 0 { // no integer codes
 		return m.Cols
 	}
 	return roundUp(m.Cols, columnMultiple)
@@ -49,6 +57,11 @@ func (m Matrix) Slice(begin, end int) Matrix {
 	m.Rows = end - begin
 	m.Base = m.Base[begin*base : end*base]
 	m.High = m.High[begin*high : end*high]
+	if m.Format == NVFP4 {
+		begin, end = begin+m.TileOffset, roundUp(end+m.TileOffset, TileRows)
+		m.TileOffset = begin % TileRows
+		begin -= m.TileOffset
+	}
 	m.Scales = m.Scales[begin*scales : end*scales]
 	return m
 }
@@ -56,11 +69,19 @@ func (m Matrix) Slice(begin, end int) Matrix {
 // DecodeRow writes the values of one row to dst[:m.Cols].
 func (m Matrix) DecodeRow(dst []float32, row int) {
 	m, dst = m.Slice(row, row+1), dst[:m.Cols]
-	c := m.Format.codec()
-	if c.group == 0 {
+	switch c := m.Format.codec(); {
+	case c.group == 0:
 		m.Format.dtype().widen(dst, m.Base)
-		return
+	case m.Format == FP8:
+		m.decodeFP8(dst)
+	case m.Format == NVFP4:
+		m.decodeNVFP4(dst)
+	default:
+		c.decodeGroups(dst, m)
 	}
+}
+
+func (c codec) decodeGroups(dst []float32, m Matrix) {
 	var codes [maxGroupSize]int8
 	for g := 0; g*c.group < len(dst); g++ {
 		c.unpack(&codes, m, g)

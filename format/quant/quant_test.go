@@ -11,7 +11,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"ninferkit/internal/fixture"
@@ -35,6 +34,9 @@ type vector struct {
 	Input              hexBytes `json:"input_hex"`
 	Encoded            hexBytes `json:"encoded_hex"`
 	DecodedSHA256      hexBytes `json:"decoded_sha256"`
+	Codes              hexBytes `json:"codes_hex"`
+	Scales             hexBytes `json:"scales_hex"`
+	Divisor            hexBytes `json:"divisor_hex"`
 }
 
 func (v vector) dtype() DType { return Format(v.InputDType).dtype() }
@@ -94,9 +96,6 @@ func TestVectors(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, v := range file.Cases {
-		if strings.HasPrefix(v.Name, "fp8") || strings.HasPrefix(v.Name, "nvfp4") {
-			continue // formats that this package does not implement
-		}
 		t.Run(v.Name, func(t *testing.T) { checkVector(t, v) })
 	}
 }
@@ -119,11 +118,18 @@ func checkVector(t *testing.T, v vector) {
 		if _, err := m.Encode(v.Input, v.dtype()); err != nil || !bytes.Equal(data, v.Encoded) {
 			t.Errorf("error %v\n got %x\nwant %x", err, data, []byte(v.Encoded))
 		}
+	case v.Codes != nil:
+		got, err := Assemble(v.Format, p.Rows, p.Cols, Words{Base: v.Codes, Scales: v.Scales}, float32(DTypeF32.at(v.Divisor, 0)))
+		if err != nil || !bytes.Equal(got, v.Encoded) {
+			t.Errorf("Assemble gave other bytes, and error %v", err)
+		}
 	}
 	if err := Validate(v.Format, p.Rows, p.Cols, v.Encoded); (err != nil) != (v.Kind == "illegal") {
 		t.Errorf("Validate gave %v on a case of kind %s", err, v.Kind)
 	}
-	copy(data, v.Encoded)
+	if m, err = View(v.Format, p.Rows, p.Cols, v.Encoded); err != nil {
+		t.Fatal(err)
+	}
 	if sum := sha256.Sum256(littleEndian(t, decode(m))); v.DecodedSHA256 != nil && !bytes.Equal(sum[:], v.DecodedSHA256) {
 		t.Errorf("decoded to other values: %v", decode(m))
 	}
@@ -155,6 +161,9 @@ func TestSize(t *testing.T) {
 		{"padded columns and planes", Q5, []int64{2, 130}, 528},
 		{"Q4", Q4, []int64{7168, 5120}, 19_496_960},
 		{"Q5", Q5, []int64{7168, 5120}, 24_084_480},
+		{"FP8", FP8, []int64{14336, 5120}, 73_428_992},
+		{"NVFP4", NVFP4, []int64{14336, 5120}, 41_287_684},
+		{"NVFP4 with part of a tile", NVFP4, []int64{130, 64}, 0},
 		{"grouped vector", Q4, []int64{128}, 0},
 		{"empty", BF16, []int64{0, 4}, 0},
 		{"overflow", BF16, []int64{1 << 32, 1 << 32}, 0},
@@ -190,7 +199,7 @@ func TestEverySourceType(t *testing.T) {
 func TestLossMatchesDecodedValues(t *testing.T) {
 	const rows, cols = 3, 5000
 	src := gaussianBF16(rows*cols, 0.02)
-	for _, f := range groupedFormats {
+	for _, f := range append([]Format{FP8}, groupedFormats...) {
 		m, _ := newMatrix(t, f, rows, cols)
 		got, err := m.Encode(src, DTypeBF16)
 		if err != nil {
@@ -243,7 +252,7 @@ func TestSliceSelectsRows(t *testing.T) {
 	const rows, cols = 5, 130
 	values := make([]float32, rows*cols)
 	DTypeBF16.widen(values, gaussianBF16(len(values), 1))
-	for _, f := range append([]Format{BF16}, groupedFormats...) {
+	for _, f := range append([]Format{BF16, FP8}, groupedFormats...) {
 		m, err := Quantize(f, rows, cols, values)
 		if err != nil {
 			t.Fatal(err)
@@ -254,9 +263,36 @@ func TestSliceSelectsRows(t *testing.T) {
 	}
 }
 
+func TestNVFP4SlicesAtAnyRow(t *testing.T) {
+	const rows, cols = 384, 128
+	random := rand.New(rand.NewPCG(1, 2))
+	w := Words{Base: gaussianBF16(rows*cols/4, 1), Scales: make([]byte, rows*cols/16)}
+	for i := range w.Scales {
+		w.Scales[i] = byte(random.IntN(0x7F))
+	}
+	data, err := Assemble(NVFP4, rows, cols, w, 3)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, err := View(NVFP4, rows, cols, data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, got := range decode(m.Slice(100, 380).Slice(29, 200)) {
+		i += 129 * cols
+		if want := E2M1(w.Base[i/2]>>(i%2*4)) * E4M3(w.Scales[i/16]) / 3; got != want {
+			t.Fatalf("element %d is %v, want %v", i, got, want)
+		}
+	}
+	w.Scales[200*cols/16] = 0x80
+	if _, err := Assemble(NVFP4, rows, cols, w, 3); err == nil || err.Error()[:8] != "row 200:" {
+		t.Errorf("a negative scale in row 200 gave %v", err)
+	}
+}
+
 func TestEncodeDoesNotAllocate(t *testing.T) {
 	src := gaussianBF16(2*200, 1)
-	for _, f := range []Format{BF16, FP32, Q5} {
+	for _, f := range []Format{BF16, FP32, Q5, FP8} {
 		m, _ := newMatrix(t, f, 2, 200)
 		allocations := testing.AllocsPerRun(3, func() {
 			if _, err := m.Encode(src, DTypeBF16); err != nil {
@@ -272,7 +308,7 @@ func TestEncodeDoesNotAllocate(t *testing.T) {
 func BenchmarkEncode(b *testing.B) {
 	const rows, cols = 12, 5120
 	src := gaussianBF16(rows*cols, 0.02)
-	for _, f := range append([]Format{BF16}, groupedFormats...) {
+	for _, f := range append([]Format{BF16, FP8}, groupedFormats...) {
 		b.Run(string(f), func(b *testing.B) {
 			m, _ := newMatrix(b, f, rows, cols)
 			b.SetBytes(int64(len(src)))

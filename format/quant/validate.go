@@ -6,26 +6,56 @@ import (
 	"slices"
 )
 
+// A WordError reports a row that holds a word its format forbids.
+type WordError struct {
+	Row int
+	Err error
+}
+
+func (e *WordError) Error() string { return fmt.Sprintf("row %d: %v", e.Row, e.Err) }
+
 // Validate reports the first word of a stored matrix that its format forbids:
 // a scale that is negative or not finite, a code out of range or under a zero
 // scale, or padding that is not zero. Direct formats allow every word.
 func Validate(f Format, rows, cols int, data []byte) error {
 	m, err := View(f, rows, cols, data)
-	c := f.codec()
-	if err != nil || c.group == 0 {
+	if err != nil || f.GroupSize() == 0 {
 		return err
 	}
 	highStart := roundUp(len(m.Base), planeAlignment)
-	if anyNonzero(data[len(m.Base):highStart]) || anyNonzero(data[highStart+len(m.High):len(data)-len(m.Scales)]) {
+	highEnd := highStart + len(m.High)
+	if anyNonzero(data[len(m.Base):highStart]) || anyNonzero(data[highEnd:roundUp(highEnd, planeAlignment)]) {
 		return errors.New("the gap between two planes is not zero")
 	}
+	return m.validate()
+}
+
+func (m Matrix) validate() error {
+	c := m.Format.codec()
+	for i := range m.Rows {
+		var err error
+		switch row := m.Slice(i, i+1); {
+		case m.Format == FP8:
+			err = row.validateFP8Row()
+		case m.Format == NVFP4:
+			err = row.validateNVFP4Row()
+		case c.group > 0:
+			err = c.validateGroups(row)
+		}
+		if err != nil {
+			return &WordError{i, err}
+		}
+	}
+	return nil
+}
+
+func (c codec) validateGroups(row Matrix) error {
 	var codes [maxGroupSize]int8
-	perRow := m.PaddedCols() / c.group
-	for g := range rows * perRow {
-		col := g % perRow * c.group
-		c.unpack(&codes, m, g)
-		if err := c.validateGroup(m.scaleWord(g), codes[:c.group], min(max(cols-col, 0), c.group)); err != nil {
-			return fmt.Errorf("row %d, the group from column %d: %w", g/perRow, col, err)
+	for g := range row.PaddedCols() / c.group {
+		col := g * c.group
+		c.unpack(&codes, row, g)
+		if err := c.validateGroup(row.scaleWord(g), codes[:c.group], min(max(row.Cols-col, 0), c.group)); err != nil {
+			return fmt.Errorf("the group from column %d: %w", col, err)
 		}
 	}
 	return nil
