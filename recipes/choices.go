@@ -16,6 +16,7 @@ type Parameter struct {
 	Shape  []int64      // at least one axis; rows are the first
 	Format quant.Format // what it is stored as if no rule says otherwise
 	Inputs []string     // the activations it multiplies; any makes it a projection
+	Source string       // where it comes from if no rule says otherwise; "" for [BaseSource]
 }
 
 // BaseSource names the checkpoint that is being converted.

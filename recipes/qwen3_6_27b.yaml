@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=recipe.schema.json
 version: 1
 description: Dense Qwen with Q4/Q5 layers, a Q6 embedding and head, and a Q8 MTP head.
+extends: qwen_companions
 requires: dense
 rules:
   - match: text/{token_embedding,output_head}
@@ -21,16 +22,3 @@ rules:
     format: q4_g64_fp16
   - match: text/layers/*/mlp/down
     format: q5_g64_fp16
-
-  - match: mtp/*
-    kind: projection
-    format: q8_g32_fp16
-
-  - match: vision/patch_embedding
-    format: q6_g64_fp16
-  - match: vision/layers/*/{attention/{query,key,value},mlp/fc1}
-    format: q4_g64_fp16
-  - match: vision/layers/*/{attention/output,mlp/fc2}
-    format: q5_g64_fp16
-  - match: vision/merger/{fc1,fc2}
-    format: q8_g32_fp16

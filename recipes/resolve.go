@@ -88,7 +88,7 @@ func newResolver(m Model) (*resolver, error) {
 			return nil, fmt.Errorf("parameter %q needs a shape, a known format and a name of its own", p.Name)
 		}
 		s := &state{Parameter: p, flat: flatten(p.Name), component: componentOf(p.Name), layer: layerOf(p.Name)}
-		s.pieces = []piece{{Selection: Selection{0, p.Shape[0], p.Format, usualMethod(p.Format), BaseSource}}}
+		s.pieces = []piece{{Selection: Selection{0, p.Shape[0], p.Format, usualMethod(p.Format), cmp.Or(p.Source, BaseSource)}}}
 		for _, input := range p.Inputs {
 			s.uses = append(s.uses, Use{Input: input, Policy: "A16Only"})
 		}
@@ -207,6 +207,9 @@ func (s *state) cut(row int64) {
 func (r *resolver) share(s *state, rule *rule) {
 	name := rule.Share
 	if strings.HasPrefix(name, "./") {
+		if strings.HasSuffix(name, "*") {
+			name = strings.TrimSuffix(name, "*") + rule.ending(s.Name)
+		}
 		name = path.Join(path.Dir(s.Name), name)
 	}
 	target, at := r.byName[name], rule.at("share")

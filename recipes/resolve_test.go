@@ -13,7 +13,7 @@ import (
 func testModel() Model {
 	m := Model{Sources: []string{"official"}}
 	add := func(name string, f quant.Format, shape []int64, inputs ...string) {
-		m.Parameters = append(m.Parameters, Parameter{name, shape, f, inputs})
+		m.Parameters = append(m.Parameters, Parameter{Name: name, Shape: shape, Format: f, Inputs: inputs})
 	}
 	matrix := []int64{8, 64}
 	add("text/head", quant.BF16, matrix, "text/final_hidden", "mtp/final_hidden")

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,6 +61,19 @@ func (r *rule) at(keys ...string) position {
 // assigns reports whether the rule says anything about the stored values.
 func (r *rule) assigns() bool {
 	return r.Format != "" || r.Method != "" || r.Parameters != nil || r.Source != ""
+}
+
+// ending returns what the * at the end of the rule's pattern stands for in the
+// last segment of a name that it matches.
+func (r *rule) ending(name string) string {
+	for _, p := range r.match {
+		for _, g := range p.globs {
+			if stem, open := strings.CutSuffix(path.Base(g.text), "*"); open && g.matches(flatten(name)) {
+				return strings.TrimPrefix(path.Base(name), stem)
+			}
+		}
+	}
+	return "*"
 }
 
 func (r *rule) coversLayer(layer int) bool {

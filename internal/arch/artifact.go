@@ -44,7 +44,9 @@ func (m *Model) readComponent(c format.Component) error {
 	case ComponentVision:
 		m.readVision(s)
 	case ComponentMTP:
-		s.fixed("architectures", `["`+mtpArchitecture+`"]`)
+		s.fixed("architectures", `["`+m.Text.qwenName("MTP")+`"]`)
+	default:
+		m.readDrafter(c.Name, s)
 	}
 	return s.err()
 }

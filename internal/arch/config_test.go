@@ -117,7 +117,7 @@ func TestRefusedConfigs(t *testing.T) {
 	}{
 		{tiny, `architectures=[]`, "architectures must list exactly one name"},
 		{tiny, `architectures=["GPT2LMHeadModel"]`, "use a model of LlamaForCausalLM, Qwen3_5ForCausalLM"},
-		{tiny, `architectures=["Qwen3_5MoeForCausalLM"]`, "a mixture of experts, which is not supported"},
+		{tiny, `architectures=["Qwen3_5MoeForCausalLM"]`, "num_experts is missing"},
 		{tiny, `text_config=3`, "text_config must be an object"},
 		{tiny, `text_config.hidden_size=`, "text_config.hidden_size is missing"},
 		{tiny, `text_config.hidden_size=128.0`, "must be an integer"},
@@ -175,7 +175,6 @@ func TestRefusedComponents(t *testing.T) {
 		{"text,vison", `did you mean "vision"?`},
 		{"text,text", "listed twice"},
 		{"mtp", "must include text"},
-		{"text,dflash2", "not supported"},
 		{"text,mtp", "has no MTP head"},
 		{"text,vision", "leave vision out"},
 	}

@@ -8,6 +8,7 @@ const llamaArchitecture = "LlamaForCausalLM"
 // rotate, and there are no gates, head norms or biases.
 func readLlama(m *Model, s section) {
 	t := &m.Text
+	t.Intermediate = s.count("intermediate_size", maxWidth)
 	if m.MTP {
 		s.fail("architectures", "names %s, which has no MTP head; leave mtp out of the components", llamaArchitecture)
 	}

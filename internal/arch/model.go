@@ -23,15 +23,14 @@ import (
 // The components of a model. Each is also the first segment of the names of its
 // parameters; the proposal head has such a segment but belongs to text.
 const (
-	ComponentText   = "text"
-	ComponentVision = "vision"
-	ComponentMTP    = "mtp"
+	ComponentText    = "text"
+	ComponentVision  = "vision"
+	ComponentMTP     = "mtp"
+	ComponentDFlash  = "dflash"
+	ComponentDFlash2 = "dflash2"
 )
 
-var (
-	supportedComponents = []string{ComponentText, ComponentVision, ComponentMTP}
-	drafterComponents   = []string{"dflash", "dflash2"}
-)
+var supportedComponents = []string{ComponentText, ComponentVision, ComponentMTP, ComponentDFlash, ComponentDFlash2}
 
 // ErrUnsupported marks a well-formed model that ninferkit cannot handle.
 var ErrUnsupported = errors.New("not supported")
@@ -41,9 +40,12 @@ type Model struct {
 	Text     Text
 	Vision   *Vision   // nil unless selected
 	MTP      bool      // one attention block with the text's geometry
+	DFlash   *Drafter  // nil unless selected
+	DFlash2  *Drafter  // likewise
 	Proposal *Proposal // nil without a proposal head
 
-	textPrefix string // what the checkpoint's text tensor names begin with
+	architecture string // as the config names it
+	textPrefix   string // what the checkpoint's text tensor names begin with
 }
 
 // Proposal describes the second output head, which drafts tokens.
@@ -53,7 +55,8 @@ type Proposal struct {
 }
 
 // FromCheckpoint builds the selected components of the model that a
-// checkpoint's config.json describes. It reports all faults together.
+// checkpoint's config.json describes. It reports all faults together. A
+// drafter has a config of its own, so the caller adds it with [Model.AddDrafter].
 func FromCheckpoint(configJSON []byte, components []string) (*Model, error) {
 	if err := CheckComponents(components); err != nil {
 		return nil, err
@@ -83,8 +86,6 @@ func FromCheckpoint(configJSON []byte, components []string) (*Model, error) {
 func CheckComponents(names []string) error {
 	for i, name := range names {
 		switch {
-		case slices.Contains(drafterComponents, name):
-			return fmt.Errorf("component %q is %w; choose from %s", name, ErrUnsupported, strings.Join(supportedComponents, ", "))
 		case !slices.Contains(supportedComponents, name):
 			return fmt.Errorf("unknown component %q (known: %s)%s",
 				name, strings.Join(supportedComponents, ", "), suggest.Hint(name, supportedComponents))
@@ -126,7 +127,7 @@ func (m *Model) Components() []Component {
 	if m.Vision != nil {
 		list = append(list, Component{
 			Name:      ComponentVision,
-			Config:    m.Vision.config(),
+			Config:    m.Vision.config(&m.Text),
 			Target:    ComponentText,
 			Resources: []string{"preprocessor_config.json", "video_preprocessor_config.json"},
 		})
@@ -134,9 +135,12 @@ func (m *Model) Components() []Component {
 	if m.MTP {
 		list = append(list, Component{
 			Name:   ComponentMTP,
-			Config: ordered.Object{{Key: "architectures", Value: []string{mtpArchitecture}}},
+			Config: ordered.Object{{Key: "architectures", Value: []string{m.Text.qwenName("MTP")}}},
 			Target: ComponentText,
 		})
+	}
+	for _, d := range m.Drafters() {
+		list = append(list, Component{Name: d.Component, Config: d.config(), Target: ComponentText})
 	}
 	return list
 }

@@ -25,15 +25,34 @@ type Parameter struct {
 	Source Source
 }
 
+// Component returns the first segment of the parameter's name.
+func (p Parameter) Component() string {
+	component, _, _ := strings.Cut(p.Name, "/")
+	return component
+}
+
 // Source says where a checkpoint keeps a parameter's values. With no take set,
 // they are all of the tensor's elements in order. ProposalTokenIDs, which comes
 // from a ranking, has the zero Source.
 type Source struct {
 	Tensor
 
-	Spans      []Span // take these runs of the tensor's leading axis
+	Spans      []Span // take these runs of the tensor's [Source.Rows]
 	Transposed bool   // take [C,1,W] as [W,C]
 	Shortlist  bool   // take the rows that ProposalTokenIDs lists
+
+	// Unstacked is set for an expert, whose Tensor is the stack of all experts.
+	// It names the tensor that holds it alone in checkpoints that have no stack.
+	Unstacked string
+}
+
+// Rows returns the length of the tensor's leading axis. The rows of a stack of
+// experts are counted through all its matrices.
+func (s Source) Rows() int64 {
+	if s.Unstacked != "" {
+		return s.Shape[0] * s.Shape[1]
+	}
+	return s.Shape[0]
 }
 
 // Tensor is the name and shape of a tensor in a checkpoint.
@@ -53,13 +72,13 @@ func (m *Model) Parameters() []Parameter { return m.list().parameters }
 // parameters that one kernel reads, and that share an object when they can.
 func (m *Model) Groups() [][]string { return m.list().groups }
 
-// Tensors returns each checkpoint tensor that the parameters come from, once,
-// in order of first use.
+// Tensors returns each tensor of the model's own checkpoint, which holds no
+// drafter, once, in order of first use.
 func (m *Model) Tensors() []Tensor {
 	var tensors []Tensor
 	seen := map[string]bool{"": true}
 	for _, p := range m.Parameters() {
-		if !seen[p.Source.Name] {
+		if !seen[p.Source.Name] && !slices.Contains(DrafterComponents, p.Component()) {
 			seen[p.Source.Name] = true
 			tensors = append(tensors, p.Source.Tensor)
 		}
@@ -75,9 +94,13 @@ type listing struct {
 
 func (m *Model) list() *listing {
 	t := &m.Text
+	ffn := mlpTable(t)
+	if t.IsMoE() {
+		ffn = moeTable(t)
+	}
 	blocks := map[LayerKind]table{
-		FullAttention:   blockTable(t, attentionTable(t), mlpTable(t)),
-		LinearAttention: blockTable(t, gdnTable(t), mlpTable(t)),
+		FullAttention:   blockTable(t, attentionTable(t), ffn),
+		LinearAttention: blockTable(t, gdnTable(t), ffn),
 	}
 	l := new(listing)
 	l.add("text/", "", textTable(m))
@@ -95,6 +118,9 @@ func (m *Model) list() *listing {
 		}
 		l.add("vision/merger/", "model.visual.merger.", mergerTable(v, t))
 	}
+	for _, d := range m.Drafters() {
+		l.addDrafter(d, t)
+	}
 	if m.Proposal != nil {
 		l.add("proposal/", "", proposalTable(m))
 	}
@@ -109,6 +135,9 @@ func (l *listing) add(prefix, sourcePrefix string, t table) {
 	for _, r := range t.rows {
 		p := Parameter{Name: prefix + r.name, Shape: r.shape, Direct: r.source.direct, Source: r.source.Source}
 		p.Source.Name = sourcePrefix + p.Source.Name
+		if p.Source.Unstacked != "" {
+			p.Source.Unstacked = sourcePrefix + p.Source.Unstacked
+		}
 		if p.Source.Shape == nil && p.Source.Name != "" {
 			p.Source.Shape = r.shape
 		}
@@ -175,6 +204,11 @@ func (o origin) every(stride, n, begin, end int) origin {
 	for i := range n {
 		o.Spans[i] = Span{int64(i*stride + begin), int64(i*stride + end)}
 	}
+	return o
+}
+
+func (o origin) or(unstacked string) origin {
+	o.Unstacked = unstacked
 	return o
 }
 

@@ -2,21 +2,45 @@ package arch
 
 import (
 	"slices"
+	"strings"
 
 	"ninferkit/internal/ordered"
 )
 
-const (
-	qwen35Architecture = "Qwen3_5ForCausalLM"
-	mtpArchitecture    = "Qwen3_5MTP"
-)
+var qwen35Architectures = []string{
+	"Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration", "Qwen3_5MoeForCausalLM", "Qwen3_5MoeForConditionalGeneration",
+}
+
+// qwenName returns the architecture name with that ending, for a dense or MoE model.
+func (t *Text) qwenName(ending string) string {
+	if t.IsMoE() {
+		return "Qwen3_5Moe" + ending
+	}
+	return "Qwen3_5" + ending
+}
+
+// qwenType does the same for a model_type.
+func (t *Text) qwenType(ending string) string {
+	if t.IsMoE() {
+		return "qwen3_5_moe_" + ending
+	}
+	return "qwen3_5_" + ending
+}
 
 func readQwen35(m *Model, s section) {
 	t := &m.Text
 	t.NormOffset = 1
+	if strings.HasPrefix(m.architecture, "Qwen3_5Moe") {
+		t.MoE = readMoE(s, len(t.Layers))
+	} else {
+		t.Intermediate = s.count("intermediate_size", maxWidth)
+	}
 	s.fixed("attn_output_gate", "true")
 	if m.MTP {
-		s.fixed("mtp_num_hidden_layers", "1")
+		// Tools that drop the head write 0 or null, and people then graft one back.
+		if count := s.get("mtp_num_hidden_layers"); count != nil && spell(count) != "0" {
+			s.fixed("mtp_num_hidden_layers", "1")
+		}
 		s.fixed("mtp_use_dedicated_embeddings", "false")
 	}
 	readLayerKinds(t.Layers, s)
@@ -39,13 +63,18 @@ func readLayerKinds(layers []LayerKind, s section) {
 		}
 		return
 	}
+	readListedKinds(layers, s, LinearAttention)
+}
+
+// readListedKinds reads layer_types, in which each layer is full or of the other kind.
+func readListedKinds(layers []LayerKind, s section, other LayerKind) {
 	list, _ := s.get("layer_types").([]any)
 	s.require(len(list) == len(layers), "layer_types", "must list %d layers, as num_hidden_layers says, not %d", len(layers), len(list))
 	for i, value := range list[:min(len(list), len(layers))] {
 		name, _ := value.(string)
 		layers[i] = LayerKind(name)
-		if layers[i] != FullAttention && layers[i] != LinearAttention {
-			s.fail("layer_types", "has %s at layer %d; it must be %q or %q", spell(value), i, FullAttention, LinearAttention)
+		if layers[i] != FullAttention && layers[i] != other {
+			s.fail("layer_types", "has %s at layer %d; it must be %q or %q", spell(value), i, FullAttention, other)
 			return
 		}
 	}
@@ -110,13 +139,17 @@ func readGDN(s section) GDN {
 	return g
 }
 
+func kindNames(layers []LayerKind) []string {
+	names := make([]string, len(layers))
+	for i, kind := range layers {
+		names[i] = string(kind)
+	}
+	return names
+}
+
 func qwen35Config(m *Model) ordered.Object {
 	t := &m.Text
-	kinds := make([]string, len(t.Layers))
-	for i, kind := range t.Layers {
-		kinds[i] = string(kind)
-	}
-	config := append(t.commonConfig(qwen35Architecture, "qwen3_5_text"), ordered.Member{Key: "layer_types", Value: kinds})
+	config := append(t.commonConfig(t.Architecture(), t.qwenType("text")), ordered.Member{Key: "layer_types", Value: kindNames(t.Layers)})
 	if a := t.Attention; a.Heads > 0 {
 		config = append(config, a.config(ordered.Object{
 			{Key: "partial_rotary_factor", Value: float64(a.rotaryFactor)},
@@ -131,6 +164,9 @@ func qwen35Config(m *Model) ordered.Object {
 			{Key: "linear_value_head_dim", Value: g.ValueDim},
 			{Key: "linear_conv_kernel_dim", Value: g.ConvTaps},
 		}...)
+	}
+	if t.IsMoE() {
+		return append(config, t.MoE.config()...)
 	}
 	return append(config, ordered.Member{Key: "intermediate_size", Value: t.Intermediate})
 }

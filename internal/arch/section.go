@@ -21,6 +21,7 @@ const (
 	maxPositions = 1 << 30
 	maxKernel    = 1 << 7 // convolution taps and patch sides
 	maxMerge     = 1 << 4
+	maxExperts   = 1 << 17 // in all layers together
 )
 
 // A section is one JSON object of a config. Its getters record a fault and
@@ -78,6 +79,16 @@ func (s section) countOr(key string, limit, fallback int) int {
 	if !ok || n < 1 || n > limit {
 		s.fail(key, "must be an integer from 1 to %d, not %s", limit, spell(s.get(key)))
 		return 1
+	}
+	return n
+}
+
+// index returns a required integer from 0 up to, but excluding, limit.
+func (s section) index(key string, limit int) int {
+	n, ok := integer(s.get(key))
+	if !ok || n < 0 || n >= limit {
+		s.fail(key, "must be an integer from 0 to %d, not %s", limit-1, spell(s.get(key)))
+		return 0
 	}
 	return n
 }

@@ -37,11 +37,14 @@ func (m *Model) head() origin {
 }
 
 // draftInputs lists the hidden states from which drafters take logits.
-func (m *Model) draftInputs() string {
+func (m *Model) draftInputs() (inputs string) {
 	if m.MTP {
-		return "mtp/final_hidden"
+		inputs = "mtp/final_hidden"
 	}
-	return ""
+	for _, d := range m.Drafters() {
+		inputs += " " + d.Component + "/final_hidden"
+	}
+	return inputs
 }
 
 func blockTable(t *Text, mixer, ffn table) table {

@@ -32,13 +32,14 @@ type Text struct {
 	Hidden       int
 	Vocab        int
 	MaxPositions int
-	Intermediate int
+	Intermediate int  // of the MLP; 0 in a mixture of experts
 	Tied         bool // the checkpoint's embedding is also its output head
 	NormEps      float32
 	NormOffset   float32 // RMS norms multiply by NormOffset + weight
 	Layers       []LayerKind
 	Attention    Attention // zero if nothing attends
 	GDN          GDN       // zero without a linear layer
+	MoE          MoE       // zero in a dense model
 }
 
 // Attention is the geometry of the full-attention layers.
@@ -64,18 +65,18 @@ type GDN struct {
 // An adapter translates one family's text config. The tables of parameters need
 // only what it puts in [Text].
 type adapter struct {
-	architectures []string                    // the first is the one an artifact records
+	architectures []string                    // the names that configs give it
 	read          func(m *Model, s section)   // fills in what the families do not share
 	config        func(*Model) ordered.Object // the inverse: the config an artifact stores
 }
 
 var adapters = map[Family]adapter{
-	Qwen35: {[]string{qwen35Architecture, "Qwen3_5ForConditionalGeneration"}, readQwen35, qwen35Config},
+	Qwen35: {qwen35Architectures, readQwen35, qwen35Config},
 	Llama:  {[]string{llamaArchitecture}, readLlama, llamaConfig},
 }
 
 func (m *Model) readText(root section) {
-	family, ok := readFamily(root)
+	family, ok := m.readFamily(root)
 	if !ok {
 		return
 	}
@@ -91,7 +92,6 @@ func (m *Model) readText(root section) {
 		Hidden:       s.count("hidden_size", maxWidth),
 		Vocab:        s.count("vocab_size", maxVocab),
 		MaxPositions: s.count("max_position_embeddings", maxPositions),
-		Intermediate: s.count("intermediate_size", maxWidth),
 		NormEps:      s.real("rms_norm_eps", 1e-6),
 		Layers:       make([]LayerKind, s.count("num_hidden_layers", maxLayers)),
 	}
@@ -103,25 +103,25 @@ func (m *Model) readText(root section) {
 	adapters[family].read(m, s)
 }
 
-func readFamily(root section) (Family, bool) {
+func (m *Model) readFamily(root section) (Family, bool) {
 	list, _ := root.get("architectures").([]any)
 	if len(list) != 1 {
 		root.fail("architectures", "must list exactly one name, not %s", spell(root.get("architectures")))
 		return "", false
 	}
-	name, _ := list[0].(string)
+	m.architecture, _ = list[0].(string)
 	var known []string
 	for _, family := range slices.Sorted(maps.Keys(adapters)) {
-		if slices.Contains(adapters[family].architectures, name) {
+		if slices.Contains(adapters[family].architectures, m.architecture) {
 			return family, true
 		}
 		known = append(known, adapters[family].architectures...)
 	}
-	what := "which is"
-	if strings.HasPrefix(name, "Qwen3_5Moe") {
-		what = "a mixture of experts, which is"
+	if component, ok := drafterOf(root); ok {
+		root.fail("architectures", "names a drafter; give its target as the model, and this with --source %s=PATH", component)
+		return "", false
 	}
-	root.fail("architectures", "names %s, %s %w; use a model of %s", spell(list[0]), what, ErrUnsupported, strings.Join(known, ", "))
+	root.fail("architectures", "names %s, which is %w; use a model of %s", spell(list[0]), ErrUnsupported, strings.Join(known, ", "))
 	return "", false
 }
 
@@ -154,4 +154,9 @@ func (a *Attention) config(rope ordered.Object) ordered.Object {
 }
 
 // Architecture returns the name that an artifact records for the model.
-func (t *Text) Architecture() string { return adapters[t.Family].architectures[0] }
+func (t *Text) Architecture() string {
+	if t.Family == Llama {
+		return llamaArchitecture
+	}
+	return t.qwenName("ForCausalLM")
+}

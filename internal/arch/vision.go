@@ -42,9 +42,9 @@ func (m *Model) readVision(s section) {
 	m.Vision = v
 }
 
-func (v *Vision) config() ordered.Object {
+func (v *Vision) config(t *Text) ordered.Object {
 	return ordered.Object{
-		{Key: "model_type", Value: "qwen3_5_vision"},
+		{Key: "model_type", Value: t.qwenType("vision")},
 		{Key: "depth", Value: v.Depth},
 		{Key: "hidden_size", Value: v.Hidden},
 		{Key: "intermediate_size", Value: v.Intermediate},

@@ -20,7 +20,7 @@ type view struct {
 // take returns the values that a parameter takes from its tensor.
 func take(tensor found, from arch.Source, shortlist []int32) (view, error) {
 	v := view{tensor.Data, tensor.source.location + ":" + tensor.Name}
-	rows, valueBytes := tensor.Shape[0], int64(quant.DType(tensor.DType).Size())
+	rows, valueBytes := from.Rows(), int64(quant.DType(tensor.DType).Size())
 	if len(tensor.Shape) != 2 {
 		begin, end := int64(0), v.data.Size()
 		if len(from.Spans) == 1 {

@@ -48,8 +48,8 @@ func (c *conversion) findTensors(ctx context.Context) (map[tensorKey]found, erro
 			c.notef("--source %s has no effect, as no rule takes anything from it", name)
 			continue
 		}
-		s, err := c.openSource(ctx, name, c.Sources[name])
-		if err == nil {
+		s, err := c.sourceNamed(ctx, name)
+		if err == nil && !slices.Contains(arch.DrafterComponents, name) {
 			err = c.checkGeometry(ctx, s, needs[name])
 		}
 		if err == nil {

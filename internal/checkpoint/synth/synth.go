@@ -12,6 +12,7 @@ package synth
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -56,6 +57,7 @@ func (h *hints) components() []string {
 
 // Open returns the checkpoint for a seed and the config.json at path, or in the
 // folder at path. It has every component that the config describes, all in BF16.
+// The config may be a drafter's.
 func Open(path string, seed uint64) (*Checkpoint, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, checkpoint.ConfigName)
@@ -71,22 +73,31 @@ func Open(path string, seed uint64) (*Checkpoint, error) {
 	return c, nil
 }
 
-func fromConfig(config []byte, seed uint64) (*Checkpoint, error) {
+// contents returns a model's parameters, its geometry and its text files.
+func contents(config []byte) ([]arch.Parameter, arch.Text, map[string][]byte, error) {
 	var h hints
-	if err := json.Unmarshal(config, &h); err != nil {
-		return nil, fmt.Errorf("not a model's config.json: %w", err)
+	if err := json.Unmarshal(bytes.TrimPrefix(config, []byte("\ufeff")), &h); err != nil {
+		return nil, arch.Text{}, nil, fmt.Errorf("not a model's config.json: %w", err)
+	}
+	if parameters, text, err := arch.DrafterAlone(config); !errors.Is(err, arch.ErrNoDrafter) {
+		return parameters, text, map[string][]byte{}, err
 	}
 	model, err := arch.FromCheckpoint(config, h.components())
 	if err != nil {
-		return nil, err
+		return nil, arch.Text{}, nil, err
 	}
 	texts, err := resources(model, h.text().EndOfText)
+	return model.Parameters(), model.Text, texts, err
+}
+
+func fromConfig(config []byte, seed uint64) (*Checkpoint, error) {
+	parameters, text, texts, err := contents(config)
 	if err != nil {
 		return nil, err
 	}
 	c := &Checkpoint{files: map[string]checkpoint.File{}}
 	index := map[string]string{}
-	shards := packShards(randomTensors(model, seed))
+	shards := packShards(randomTensors(parameters, text, seed))
 	for i, tensors := range shards {
 		name := fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(shards))
 		c.files[name] = newShard(tensors)

@@ -38,6 +38,10 @@ func distributionOf(p arch.Parameter, text arch.Text) normal {
 		return normal{-3.5, 1} // steps of about 0.004 to 0.2
 	case is("/convolution"):
 		return normal{0, 1 / math.Sqrt(float64(text.GDN.ConvTaps))}
+	case is("/base_kernel"):
+		return normal{1 / float64(p.Shape[1]), 0.1} // the taps add up to about 1
+	case is("/kernel_projection"), is("_codebook"):
+		return normal{0, 0.1 * unitGain} // small corrections
 	case is("_bias"), is("/position_embedding"):
 		return normal{0, 0.02}
 	case is("/gdn/norm"), is("_weight"): // norms that add no offset
@@ -80,18 +84,18 @@ type randomTensor struct {
 	pool *pool
 }
 
-// randomTensors returns the model's tensors in order of first use.
-func randomTensors(model *arch.Model, seed uint64) []randomTensor {
+// randomTensors returns the parameters' tensors in order of first use.
+func randomTensors(parameters []arch.Parameter, text arch.Text, seed uint64) []randomTensor {
 	var tensors []randomTensor
 	pools := map[normal]*pool{}
 	seen := map[string]bool{}
-	for _, p := range model.Parameters() {
+	for _, p := range parameters {
 		source := p.Source.Tensor
 		if seen[source.Name] {
 			continue
 		}
 		seen[source.Name] = true
-		distribution := distributionOf(p, model.Text)
+		distribution := distributionOf(p, text)
 		if pools[distribution] == nil {
 			pools[distribution] = newPool(distribution, seed)
 		}

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"ninferkit/format"
 	"ninferkit/format/quant"
@@ -65,13 +66,16 @@ type Auxiliary struct {
 // Describe returns the model as recipes see it. Sources names the checkpoints
 // that are on offer besides the base.
 func Describe(m *arch.Model, sources []string) recipes.Model {
-	described := recipes.Model{Sources: sources}
+	described := recipes.Model{MoE: m.Text.IsMoE(), Sources: sources}
 	for _, p := range m.Parameters() {
-		initial := p.Direct
+		initial := recipes.Parameter{Name: p.Name, Shape: p.Shape, Format: p.Direct, Inputs: p.Inputs}
 		if p.Name == arch.ProposalHead {
-			initial = quant.Q4
+			initial.Format = quant.Q4
 		}
-		described.Parameters = append(described.Parameters, recipes.Parameter{Name: p.Name, Shape: p.Shape, Format: initial, Inputs: p.Inputs})
+		if slices.Contains(arch.DrafterComponents, p.Component()) {
+			initial.Source = p.Component()
+		}
+		described.Parameters = append(described.Parameters, initial)
 	}
 	return described
 }
