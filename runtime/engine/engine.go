@@ -43,6 +43,16 @@ type Info struct {
 	MemoryBytes  int64    // what the backend allocated
 	MaxContext   int
 	Tokens       int // valid token ids are those below this number
+
+	MoE            bool   // the model is a mixture of experts
+	Drafter        string // empty without speculation
+	DraftTokens    int
+	KVType         string // as stored
+	KVCapacity     int    // tokens in the pool
+	MaxConcurrency int
+	A8             bool // prefill rounds the inputs of some products to 8 bits
+	Vision         bool // requests may hold [Media]
+	VisionTokens   int  // the most tokens of one Media
 }
 
 // Roofline holds the measured ceilings of a device.

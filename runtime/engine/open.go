@@ -64,7 +64,8 @@ func (e *Engine) load(ctx context.Context, opts Options) error {
 	}
 	about := device.Device()
 	e.info.Backend, e.info.Device, e.info.MemoryBytes = about.Kind, about.Name, about.Allocated
-	e.info.MaxContext = opts.MaxContext
+	e.info.MaxContext, e.info.MaxConcurrency = opts.MaxContext, opts.MaxConcurrency
+	e.info.KVType, e.info.KVCapacity = "bf16", limits.Pages*backend.PageTokens
 	e.scheduler = &scheduler{
 		model: e.model, limits: limits, tokens: e.info.Tokens, vocab: config.Text.Vocab,
 		maxPending: opts.MaxPending, pendingTimeout: opts.PendingTimeout,

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -117,10 +118,13 @@ type Result struct {
 
 // Generation is a request in progress.
 type Generation struct {
-	tokens chan Token
-	done   chan struct{}
-	result Result
-	err    error
+	tokens         chan Token
+	admitted, done chan struct{}
+	result         Result
+	err            error
+
+	mu       sync.Mutex
+	progress Progress
 }
 
 // Tokens delivers the output and is closed at its end. The channel has room for

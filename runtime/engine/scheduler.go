@@ -70,6 +70,12 @@ func (s *scheduler) submit(seq *sequence) error {
 	return nil
 }
 
+func (s *scheduler) snapshot() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Stats{Waiting: len(s.waiting), Running: len(s.running), KVPages: s.limits.Pages, KVPagesUsed: s.limits.Pages - len(s.freePages)}
+}
+
 func (s *scheduler) failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -155,6 +161,8 @@ func (s *scheduler) admit() {
 		seq.pages, s.freePages = slices.Clone(s.freePages[rest:]), s.freePages[:rest]
 		seq.admitted = time.Now()
 		seq.result.Queued = seq.admitted.Sub(seq.submitted)
+		seq.setProgress(Progress{Admitted: seq.admitted})
+		close(seq.Generation.admitted)
 		s.running = append(s.running, seq)
 	}
 }
@@ -190,7 +198,8 @@ func (s *scheduler) advance() error {
 			seq.result.Prefill = now.Sub(seq.admitted)
 		}
 		seq.consumed += len(span.Tokens)
-		if span.Draw != nil {
+		seq.setProgress(Progress{Admitted: seq.admitted, Processed: min(seq.consumed, len(seq.request.Prompt))})
+		if span.Draws != nil {
 			seq.emit(drawn[0], now)
 			drawn = drawn[1:]
 			continue

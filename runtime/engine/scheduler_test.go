@@ -33,7 +33,7 @@ func (m *scriptedModel) Run(step *backend.Step) (drawn []int32, err error) {
 			return nil, errors.New("the card fell off the bus")
 		case span.Tokens[0] == drawsNoToken:
 			drawn = append(drawn, backend.NoToken)
-		case span.Draw != nil:
+		case span.Draws != nil:
 			drawn = append(drawn, 7)
 		}
 	}
@@ -92,7 +92,7 @@ func TestPrefillChunksTakeTurnsWithDecoding(t *testing.T) {
 		if !slices.Equal(r.model.steps, want) {
 			r.t.Errorf("steps = %q, want %q", r.model.steps, want)
 		}
-		if want := (Result{FinishLength, 2, time.Second, 6 * time.Second, time.Second}); result != want {
+		if want := (Result{Finish: FinishLength, Generated: 2, Queued: time.Second, Prefill: 6 * time.Second, Decode: time.Second}); result != want {
 			r.t.Errorf("result = %+v, want %+v", result, want)
 		}
 	})

@@ -20,7 +20,7 @@ type sequence struct {
 	consumed int     // how much of it the model has read
 	slot     int
 	pages    []int32
-	draw     backend.Draw
+	draw     [1]backend.Draw
 	ended    bool
 
 	submitted, admitted, firstToken time.Time
@@ -35,7 +35,7 @@ type scoring struct {
 func newSequence(ctx context.Context, request Request) *sequence {
 	request.StopTokens = slices.Clone(request.StopTokens)
 	return &sequence{
-		Generation: &Generation{tokens: make(chan Token, request.MaxTokens), done: make(chan struct{})},
+		Generation: &Generation{tokens: make(chan Token, request.MaxTokens), admitted: make(chan struct{}), done: make(chan struct{})},
 		ctx:        ctx,
 		request:    request,
 		history:    append(make([]int32, 0, len(request.Prompt)+request.MaxTokens), request.Prompt...),
@@ -60,9 +60,10 @@ func (s *sequence) nextSpan(limits backend.Limits) backend.Span {
 		end = min(end, first+limits.Outputs)
 		span.Outputs = max(end-first, 0)
 	case end == len(s.history) && s.request.MaxTokens > 0:
-		s.draw = s.request.Sampling.draw(end)
-		s.draw.First = s.result.Generated == 0
-		span.Outputs, span.Draw = 1, &s.draw
+		s.draw[0] = s.request.Sampling.draw(end)
+		span.ResetCounts = s.result.Generated == 0
+		span.Counted = s.history[max(s.consumed, len(s.request.Prompt)):end]
+		span.Outputs, span.Draws = 1, s.draw[:]
 	}
 	span.Tokens = s.history[s.consumed:end]
 	return span
