@@ -17,6 +17,7 @@ import (
 
 const maxThreads = 1024
 
+// convertFlags are also those of the plan, so that one word turns a conversion into a dry run.
 func convertFlags() []urfave.Flag {
 	const input, output, proposal, speed = "Input:", "Output:", "Proposal head:", "Speed:"
 	return []urfave.Flag{
@@ -47,7 +48,7 @@ func convert(c *urfave.Context) error {
 	if c.NumFlags() == 0 && c.NArg() == 0 {
 		urfave.HelpPrinter(c.App.ErrWriter, urfave.AppHelpTemplate, c.App)
 	}
-	options, err := readOptions(c)
+	options, err := readOptions(c, "out")
 	if err != nil {
 		return err
 	}
@@ -68,7 +69,9 @@ func convert(c *urfave.Context) error {
 	return printSummary(c.App.Writer, report)
 }
 
-func readOptions(c *urfave.Context) (pipeline.Options, error) {
+// readOptions reads [convertFlags]. A model and a recipe are always needed, and
+// also names the other flags that are.
+func readOptions(c *urfave.Context, also ...string) (pipeline.Options, error) {
 	o := pipeline.Options{
 		Model: c.String("model"), Recipe: c.String("recipe"), Override: c.String("override"),
 		Sources: c.Generic("source").(pairs), Resources: c.Generic("resource").(pairs),
@@ -78,7 +81,7 @@ func readOptions(c *urfave.Context) (pipeline.Options, error) {
 	for component := range strings.SplitSeq(c.String("components"), ",") {
 		o.Components = append(o.Components, strings.TrimSpace(component))
 	}
-	if err := cmp.Or(refuseOperands(c), require(c, "model", "recipe", "out"), checkValues(c)); err != nil {
+	if err := cmp.Or(refuseOperands(c), require(c, append([]string{"model", "recipe"}, also...)...), checkValues(c)); err != nil {
 		return o, err
 	}
 	if err := arch.CheckComponents(o.Components); err != nil {

@@ -79,6 +79,7 @@ func (o Options) withDefaults() Options {
 type conversion struct {
 	Options
 	started time.Time
+	dry     bool // only a plan is wanted, so weights are neither downloaded nor read
 
 	recipe, override *recipes.Recipe
 	base             *source
@@ -96,18 +97,24 @@ type conversion struct {
 	notes   []string
 }
 
-// Convert writes the artifact that options describe and its report, and
-// returns the report.
-func Convert(ctx context.Context, options Options) (*Report, error) {
-	c := &conversion{
+func newConversion(options Options) *conversion {
+	return &conversion{
 		Options: options.withDefaults(), started: time.Now(),
 		resources: map[string]resource{}, labels: map[string][]string{},
 	}
-	defer func() {
-		for _, s := range c.sources {
-			_ = s.Close() // they were only read
-		}
-	}()
+}
+
+func (c *conversion) close() {
+	for _, s := range c.sources {
+		_ = s.Close() // they were only read
+	}
+}
+
+// Convert writes the artifact that options describe and its report, and
+// returns the report.
+func Convert(ctx context.Context, options Options) (*Report, error) {
+	c := newConversion(options)
+	defer c.close()
 	if err := c.prepare(ctx); err != nil {
 		return nil, explainOccupied(err)
 	}
@@ -141,14 +148,14 @@ func (c *conversion) prepare(ctx context.Context) error {
 		return err
 	}
 	textErr := c.loadText(ctx)
-	if textErr != nil && (c.base.commit != "" || ctx.Err() != nil) {
+	if textErr != nil && (c.base.commit != "" && !c.dry || ctx.Err() != nil) {
 		return textErr
 	}
 	tensors, tensorErr := c.findTensors(ctx)
 	if err := errors.Join(textErr, tensorErr); err != nil {
 		return err
 	}
-	if c.plan, err = c.makePlan(); err != nil {
+	if c.plan, err = c.makePlan(); err != nil || c.dry {
 		return err
 	}
 	c.jobs, err = c.makeJobs(tensors)
@@ -157,6 +164,9 @@ func (c *conversion) prepare(ctx context.Context) error {
 
 // checkDestination anticipates the writer's own check.
 func (c *conversion) checkDestination() error {
+	if c.dry {
+		return nil
+	}
 	for _, path := range []string{c.Out, c.Out + ReportSuffix} {
 		switch info, err := os.Lstat(path); {
 		case err == nil && info.IsDir():
@@ -187,6 +197,9 @@ func (c *conversion) loadModel(ctx context.Context) (err error) {
 	}
 	if c.model, err = arch.FromCheckpoint(config, c.Components); err != nil {
 		return fmt.Errorf("%s: %w", c.Model, err)
+	}
+	if err := c.addDrafters(ctx); err != nil {
+		return err
 	}
 	if !c.Proposal {
 		return nil

@@ -33,13 +33,18 @@ type resource struct {
 	origin string // where it came from, for messages and the report
 }
 
-// loadResources reads the resources of the selected components and reports all
-// their faults together.
-func (c *conversion) loadResources(ctx context.Context) error {
-	var roles []string
+// roles lists the resources of the selected components.
+func (c *conversion) roles() (roles []string) {
 	for _, component := range c.model.Components() {
 		roles = append(roles, component.Resources...)
 	}
+	return roles
+}
+
+// loadResources reads the resources of the selected components and reports all
+// their faults together.
+func (c *conversion) loadResources(ctx context.Context) error {
+	roles := c.roles()
 	var errs []error
 	for _, role := range slices.Sorted(maps.Keys(c.Resources)) {
 		if !slices.Contains(roles, role) {

@@ -65,6 +65,9 @@ func (c *conversion) openOnHub(ctx context.Context, s *source) error {
 	}
 	c.Note(fmt.Sprintf("using %s from the Hub, at commit %.12s", id.Repo, snapshot.Commit))
 	s.Checkpoint, s.commit = checkpoint.OpenRemote(s.location, snapshot), snapshot.Commit
+	if c.dry {
+		s.Checkpoint = checkpoint.OpenStore(s.location, &headerStore{ctx: ctx, snapshot: snapshot})
+	}
 	return nil
 }
 

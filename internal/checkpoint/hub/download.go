@@ -116,7 +116,11 @@ func (t *transfer) attempt(ctx context.Context) error {
 }
 
 func (t *transfer) fetchRest(ctx context.Context) error {
-	response, err := t.client.send(ctx, http.MethodGet, t.file.address, t.have)
+	var rest string
+	if t.have > 0 {
+		rest = fmt.Sprintf("bytes=%d-", t.have)
+	}
+	response, err := t.client.send(ctx, http.MethodGet, t.file.address, rest)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,8 +38,7 @@ func (s *Snapshot) Fetch(ctx context.Context, names ...string) error {
 		case !slices.Contains(s.files, name):
 			s.recordAbsent(name)
 		default:
-			address := &url.URL{Path: "/" + s.id.Repo + "/resolve/" + s.Commit + "/" + name}
-			files = append(files, &remoteFile{name: name, address: address.EscapedPath()})
+			files = append(files, &remoteFile{name: name, address: s.address(name)})
 		}
 	}
 	if err := s.forEach(ctx, files, s.describe); err != nil {
@@ -78,7 +76,7 @@ func (s *Snapshot) forEach(ctx context.Context, files []*remoteFile, do func(con
 // describe asks the Hub for the file's hash and size.
 func (s *Snapshot) describe(ctx context.Context, file *remoteFile) error {
 	return s.client.retry(ctx, file.name, func() error {
-		response, err := s.client.send(ctx, http.MethodHead, file.address, 0)
+		response, err := s.client.send(ctx, http.MethodHead, file.address, "")
 		if err != nil {
 			return err
 		}

@@ -3,12 +3,14 @@
 // [Client.Open] pins a revision to a commit, and [Snapshot.Fetch] brings single
 // files of it into the cache that huggingface_hub uses, with that library's
 // layout and locks. A download resumes where it stopped, and enters the cache
-// only once its size and hash are right. The token goes to the endpoint alone.
+// only once its size and hash are right. [Snapshot.OpenFile] reads parts of a
+// file instead, through range requests. The token goes to the endpoint alone.
 package hub
 
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -37,6 +39,21 @@ func ParseID(text string) (ID, bool) {
 		return ID{}, false
 	}
 	return ID{Repo: match[1], Revision: cmp.Or(match[2], "main")}, true
+}
+
+// ParseFile reads ORG/NAME/FILE[@REVISION], and reports whether text has that form.
+func ParseFile(text string) (id ID, name string, ok bool) {
+	path, revision, pinned := strings.Cut(text, "@")
+	segments := strings.SplitN(path, "/", 3)
+	if len(segments) < 3 || !fs.ValidPath(segments[2]) || !filepath.IsLocal(segments[2]) {
+		return ID{}, "", false
+	}
+	repo := segments[0] + "/" + segments[1]
+	if pinned {
+		repo += "@" + revision
+	}
+	id, ok = ParseID(repo)
+	return id, segments[2], ok
 }
 
 func (id ID) String() string {

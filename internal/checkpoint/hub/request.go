@@ -58,9 +58,9 @@ func (c *Client) retry(ctx context.Context, what string, attempt func() error) e
 	}
 }
 
-// send makes one request to a path of the endpoint, for the bytes from offset
-// on. Silence from the server, before the response or within it, is an error.
-func (c *Client) send(ctx context.Context, method, path string, offset int64) (*http.Response, error) {
+// send makes one request to a path of the endpoint, with a Range header unless
+// that is empty. Silence from the server, before the response or within it, is an error.
+func (c *Client) send(ctx context.Context, method, path, byteRange string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	body := &watchedBody{ctx: ctx, cancel: cancel, limit: c.stall}
 	request, err := http.NewRequestWithContext(ctx, method, c.endpoint+path, nil)
@@ -73,8 +73,8 @@ func (c *Client) send(ctx context.Context, method, path string, offset int64) (*
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	if offset > 0 {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	if byteRange != "" {
+		request.Header.Set("Range", byteRange)
 	}
 	body.timer = time.AfterFunc(c.stall, func() { cancel(fmt.Errorf("the server was silent for %s", c.stall)) })
 	response, err := (&http.Client{CheckRedirect: checkRedirect}).Do(request)

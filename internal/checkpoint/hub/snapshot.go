@@ -61,6 +61,14 @@ func (s *Snapshot) Names() []string {
 	return slices.DeleteFunc(slices.Clone(s.files), func(name string) bool { return strings.Contains(name, "/") })
 }
 
+// Cached reports whether a file is in [Snapshot.Dir].
+func (s *Snapshot) Cached(name string) bool { return filepath.IsLocal(name) && s.has(name) }
+
+// address returns a file's path at the endpoint.
+func (s *Snapshot) address(name string) string {
+	return (&url.URL{Path: "/" + s.id.Repo + "/resolve/" + s.Commit + "/" + name}).EscapedPath()
+}
+
 func (s *Snapshot) folderName() string {
 	return "models--" + strings.ReplaceAll(s.id.Repo, "/", "--")
 }
@@ -93,7 +101,7 @@ func (s *Snapshot) has(name string) bool {
 }
 
 func (s *Snapshot) listRemote(ctx context.Context) error {
-	response, err := s.client.send(ctx, http.MethodGet, "/api/models/"+s.id.Repo+"/revision/"+url.PathEscape(s.id.Revision), 0)
+	response, err := s.client.send(ctx, http.MethodGet, "/api/models/"+s.id.Repo+"/revision/"+url.PathEscape(s.id.Revision), "")
 	if err != nil {
 		return err
 	}
