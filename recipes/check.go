@@ -18,8 +18,10 @@ func (r *resolver) checkSelections() {
 				r.faults.add(p.setAt, "%s holds integers and must stay int32; leave it out with except or kind: projection", s.Name)
 			case s.Format != quant.Int32 && p.Format == quant.Int32:
 				r.faults.add(p.setAt, "%s holds real numbers and cannot be int32", s.Name)
-			case p.Method != usualMethod(p.Format):
+			case !p.Method.writes(p.Format):
 				r.faults.add(p.setAt, "method %s cannot write %s, the format of %s; use %s", p.Method, p.Format, s.Name, usualMethod(p.Format))
+			case p.Layout != "" && p.Layout != p.Format.Layout():
+				r.faults.add(p.setAt, "layout %s cannot hold %s, the format of %s; use auto", p.Layout, p.Format, s.Name)
 			}
 		}
 	}

@@ -17,6 +17,7 @@ type Parameter struct {
 	Format quant.Format // what it is stored as if no rule says otherwise
 	Inputs []string     // the activations it multiplies; any makes it a projection
 	Source string       // where it comes from if no rule says otherwise; "" for [BaseSource]
+	Method Method       // likewise; "" for the format's usual one
 }
 
 // BaseSource names the checkpoint that is being converted.
@@ -29,10 +30,21 @@ type Method string
 const (
 	CastDirect    Method = "cast_direct"    // round each value to a direct format
 	GroupedAbsmax Method = "grouped_absmax" // scale each group by its largest magnitude
+	FP8RowMaxabs  Method = "fp8_row_maxabs" // scale each row by its largest magnitude
+	ImportEncoded Method = "import_encoded" // copy the words of a source that has the format already
 )
 
+func (m Method) writes(f quant.Format) bool {
+	return m == usualMethod(f) || m == ImportEncoded && f.GroupSize() > 0
+}
+
 func usualMethod(f quant.Format) Method {
-	if f.GroupSize() > 0 {
+	switch {
+	case f == quant.FP8:
+		return FP8RowMaxabs
+	case f == quant.NVFP4:
+		return ImportEncoded
+	case f.GroupSize() > 0:
 		return GroupedAbsmax
 	}
 	return CastDirect
@@ -59,11 +71,13 @@ type Selection struct {
 	Format     quant.Format
 	Method     Method
 	Source     string
+	Layout     string // "" unless a rule spelled it out
 }
 
-// Compatible reports whether two selections can be stored in one object.
+// Compatible reports whether two selections can be stored in one object. As in
+// NInfer, a layout that is spelled out differs from the same one left unset.
 func (s Selection) Compatible(other Selection) bool {
-	return s.Format == other.Format && s.Method == other.Method
+	return s.Format == other.Format && s.Method == other.Method && s.Layout == other.Layout
 }
 
 // Use is one application of a projection to an activation.

@@ -30,7 +30,7 @@ func (r *resolver) selected(rule *rule) []*state {
 		drop func(*state) bool
 	}{
 		{"layers", func(s *state) bool { return !rule.coversLayer(s.layer) }},
-		{"kind", func(s *state) bool { return rule.Kind != "" && len(s.Inputs) == 0 }},
+		{"kind", func(s *state) bool { return !s.isOfKind(rule.Kind) }},
 		{"except", func(s *state) bool { return excepted[s] }},
 	}
 	for _, filter := range filters {

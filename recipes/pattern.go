@@ -24,6 +24,9 @@ type glob struct {
 	text  string
 	picks []int  // the offsets in the pattern of the alternatives that made it
 	flat  string // text as path.Match needs it
+
+	// The literal ends of flat rule out most names faster than path.Match does.
+	head, tail string
 }
 
 // flatten hides slashes from path.Match, so that its * crosses them.
@@ -31,6 +34,9 @@ func flatten(name string) string { return strings.ReplaceAll(name, "/", "\x00") 
 
 // matches takes a flattened name.
 func (g glob) matches(flat string) bool {
+	if !strings.HasPrefix(flat, g.head) || !strings.HasSuffix(flat, g.tail) {
+		return false
+	}
 	ok, _ := path.Match(g.flat, flat) // the syntax was checked by expand
 	return ok
 }
@@ -47,6 +53,10 @@ func expand(text string, limit int) ([]glob, error) {
 	}
 	for i, g := range globs {
 		globs[i].flat = flatten(strings.ReplaceAll(g.text, "[!", "[^"))
+		if flat := globs[i].flat; !strings.Contains(flat, `\`) {
+			globs[i].head = flat[:strings.IndexAny(flat+"*", "*?[")]
+			globs[i].tail = flat[strings.LastIndexAny(flat, "*?]")+1:]
+		}
 		if _, err := path.Match(globs[i].flat, ""); err != nil {
 			return nil, errors.New("a set must look like [abc], [a-c] or [!abc]")
 		}

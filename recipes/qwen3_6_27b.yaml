@@ -22,3 +22,15 @@ rules:
     format: q4_g64_fp16
   - match: text/layers/*/mlp/down
     format: q5_g64_fp16
+
+build:
+  model: Qwen/Qwen3.6-27B@6a9e13bd
+  components: [text, vision, mtp]
+  resources:
+    chat_template.jinja: {builtin: qwen3_6}
+  proposal:
+    rows: 131072
+    # The token ids are copied from this artifact, of which only they are fetched.
+    ranking: jgamboa/Qwen3.6-27B-NInfer-4090/qwen3_6_27b_a8_mtpq4q5.ninfer
+  name: qwen3.6-27b
+  out: qwen3_6_27b.ninfer

@@ -9,3 +9,6 @@ rules:
     format: q4_g64_fp16
   - match: mtp/layers/0/{attention/{gate,value,output},mlp/down}
     format: q5_g64_fp16
+
+build:
+  out: qwen3_8_27b_a8_mtpq4q5.ninfer

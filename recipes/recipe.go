@@ -42,7 +42,9 @@ type Recipe struct {
 	description string
 	requires    string
 	requiresAt  position
+	adopts      string
 	rules       []*rule
+	build       *node
 }
 
 // Name returns the built-in name, or the file's name without its folder.
@@ -51,15 +53,20 @@ func (r *Recipe) Name() string { return r.name }
 // Description returns the recipe's own description; it is not inherited.
 func (r *Recipe) Description() string { return r.description }
 
-// MarshalJSON returns the recipe with everything it extends written out. The
-// result is itself a valid recipe.
+// Adopts returns the name of a source, or "". If that source is given, it is an
+// artifact whose resources and proposal head the conversion takes over.
+func (r *Recipe) Adopts() string { return r.adopts }
+
+// MarshalJSON returns the recipe with everything it extends written out, and
+// without its build section. The result is itself a valid recipe.
 func (r *Recipe) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		Version     int     `json:"version"`
 		Description string  `json:"description,omitempty"`
 		Requires    string  `json:"requires,omitempty"`
+		Adopts      string  `json:"adopts,omitempty"`
 		Rules       []*rule `json:"rules"`
-	}{version, r.description, r.requires, append([]*rule{}, r.rules...)})
+	}{version, r.description, r.requires, r.adopts, append([]*rule{}, r.rules...)})
 }
 
 // Builtins returns the names of the built-in recipes, sorted.
@@ -130,32 +137,35 @@ func find(name, path string) (source, error) {
 
 func load(src source) (*Recipe, error) {
 	var faults faults
-	r := build([]source{src}, &faults)
+	r := compile([]source{src}, &faults)
 	if err := faults.err(); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
-// build reads the last source of a chain in which each extends the next. After
+// compile reads the last source of a chain in which each extends the next. After
 // a fault it carries on with what is sound, to find the other faults.
-func build(chain []source, faults *faults) *Recipe {
+func compile(chain []source, faults *faults) *Recipe {
 	src := chain[len(chain)-1]
 	r := &Recipe{name: src.name}
 	root := parseYAML(src, faults)
 	if root == nil {
 		return r
 	}
+	respell(root)
 	validate(root, faults)
-	r.description = root.field("description").text()
+	checkBuild(root.field("build"), faults)
 	if extends := root.field("extends"); extends.text() != "" {
 		if parent, err := findParent(chain, extends.text()); err != nil {
 			faults.add(extends.at, "%v", err)
 		} else {
-			base := build(append(chain, parent), faults)
-			r.rules, r.requires, r.requiresAt = base.rules, base.requires, base.requiresAt
+			r = compile(append(chain, parent), faults)
 		}
 	}
+	r.name, r.description = src.name, root.field("description").text()
+	r.adopts = cmp.Or(root.field("adopts").text(), r.adopts)
+	r.build = inheritBuild(r.build, root.field("build"))
 	if requires := root.field("requires"); requires.text() != "" {
 		if cmp.Or(r.requires, requires.text()) != requires.text() {
 			faults.add(requires.at, "requires %s, but %s requires %s", requires.text(), r.requiresAt.file, r.requires)

@@ -88,7 +88,9 @@ func newResolver(m Model) (*resolver, error) {
 			return nil, fmt.Errorf("parameter %q needs a shape, a known format and a name of its own", p.Name)
 		}
 		s := &state{Parameter: p, flat: flatten(p.Name), component: componentOf(p.Name), layer: layerOf(p.Name)}
-		s.pieces = []piece{{Selection: Selection{0, p.Shape[0], p.Format, usualMethod(p.Format), cmp.Or(p.Source, BaseSource)}}}
+		s.pieces = []piece{{Selection: Selection{
+			End: p.Shape[0], Format: p.Format, Method: cmp.Or(p.Method, usualMethod(p.Format)), Source: cmp.Or(p.Source, BaseSource),
+		}}}
 		for _, input := range p.Inputs {
 			s.uses = append(s.uses, Use{Input: input, Policy: "A16Only"})
 		}
@@ -185,12 +187,28 @@ func (r *resolver) assign(s *state, rule *rule) {
 		if rule.Method != "" {
 			p.Method, p.setAt = rule.Method, rule.at("method")
 		}
+		if rule.Layout != "" {
+			p.Layout, p.setAt = strings.TrimPrefix(rule.Layout, "auto"), rule.at("layout")
+		}
 		p.Source = cmp.Or(rule.Source, p.Source)
 	}
 	if s.target != nil {
 		s.target = nil
 		r.aliases = slices.DeleteFunc(r.aliases, func(alias *state) bool { return alias == s })
 	}
+}
+
+// isOfKind reports whether the parameter passes a rule's kind.
+func (s *state) isOfKind(kind string) bool {
+	switch kind {
+	case "projection":
+		return len(s.Inputs) > 0
+	case "stored":
+		return s.target == nil
+	case "quantized":
+		return s.target == nil && !slices.ContainsFunc(s.pieces, func(p piece) bool { return p.Format.GroupSize() == 0 })
+	}
+	return true
 }
 
 // cut makes a piece begin at row. Pieces never merge again, as in NInfer.

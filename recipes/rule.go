@@ -25,6 +25,7 @@ type rule struct {
 
 	Format     quant.Format   `json:"format,omitempty"`
 	Method     Method         `json:"method,omitempty"`
+	Layout     string         `json:"layout,omitempty"`
 	Parameters map[string]any `json:"parameters,omitzero"`
 	Source     string         `json:"source,omitempty"`
 	Rows       []int64        `json:"rows,omitempty"`
@@ -60,7 +61,7 @@ func (r *rule) at(keys ...string) position {
 
 // assigns reports whether the rule says anything about the stored values.
 func (r *rule) assigns() bool {
-	return r.Format != "" || r.Method != "" || r.Parameters != nil || r.Source != ""
+	return r.Format != "" || r.Method != "" || r.Layout != "" || r.Parameters != nil || r.Source != ""
 }
 
 // ending returns what the * at the end of the rule's pattern stands for in the

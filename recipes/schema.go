@@ -1,11 +1,13 @@
 package recipes
 
 import (
+	"cmp"
 	_ "embed" // for the schema
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -67,18 +69,26 @@ func leaves(e *jsonschema.ValidationError) []*jsonschema.ValidationError {
 }
 
 // locate follows a JSON pointer, marking the nodes on the way as faulty. It also
-// returns the last key passed. The schema's own keys need no unescaping.
+// returns the last key passed.
 func locate(root *node, pointer string) (n *node, key string) {
 	n, key = root, "the recipe"
 	for _, step := range strings.Split(pointer, "/")[1:] {
-		if i, err := strconv.Atoi(step); err == nil {
+		if i, err := strconv.Atoi(step); err == nil && n.items() != nil {
 			n, key = n.items()[i], "an item of "+key
 		} else {
-			n, key = n.field(step), step
+			key = unescapeStep(step)
+			n = cmp.Or(n.field(key), n)
 		}
 		n.faulty = true
 	}
 	return n, key
+}
+
+func unescapeStep(step string) string {
+	if plain, err := url.PathUnescape(step); err == nil {
+		step = plain
+	}
+	return strings.NewReplacer("~1", "/", "~0", "~").Replace(step)
 }
 
 // subschemaAt returns the part of the schema that holds the keyword at location.

@@ -20,7 +20,8 @@ const (
 // nil as an absent value.
 type node struct {
 	at, keyAt position
-	value     any // nil, bool, float64, string, []*node or map[string]*node
+	value     any    // nil, bool, float64, string, []*node or map[string]*node
+	digits    string // a number as it was written
 	faulty    bool
 }
 
@@ -166,6 +167,9 @@ func (r *yamlReader) convert(tree ast.Node) *node {
 	case *ast.NullNode:
 	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
 		n.value = scalar(tree.GetToken())
+		if _, isNumber := n.value.(float64); isNumber {
+			n.digits = tree.GetToken().Value
+		}
 	default:
 		r.fail(tree.GetToken(), "a recipe has no use for a YAML %s; write a plain value", tree.Type().YAMLName())
 	}
