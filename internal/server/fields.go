@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"regexp"
 	"strconv"
 
 	"ninferkit/internal/ordered"
@@ -18,15 +19,21 @@ type Fields struct {
 	object ordered.Object
 	prefix string
 	read   map[string]bool
-	err    *error
+	*reading
 }
 
-func newFields(object ordered.Object, prefix string, err *error) *Fields {
-	return &Fields{object: object, prefix: prefix, read: map[string]bool{}, err: err}
+// reading is what all the objects of one request share.
+type reading struct {
+	err      error
+	noEffect func(field string)
+}
+
+func newFields(object ordered.Object, prefix string, shared *reading) *Fields {
+	return &Fields{object: object, prefix: prefix, read: map[string]bool{}, reading: shared}
 }
 
 // Err returns the first mistake.
-func (f *Fields) Err() error { return *f.err }
+func (f *Fields) Err() error { return f.err }
 
 // Invalid records that a member is malformed. The message continues its path.
 func (f *Fields) Invalid(key, format string, args ...any) {
@@ -35,22 +42,34 @@ func (f *Fields) Invalid(key, format string, args ...any) {
 
 // Refuse records that a member will not be served. The message continues its path.
 func (f *Fields) Refuse(key, code, format string, args ...any) {
-	if *f.err == nil {
+	if f.err == nil {
 		path := f.prefix + key
-		*f.err = Refused(path, code, "%s %s", path, fmt.Sprintf(format, args...))
+		f.err = Refused(path, code, "%s %s", path, fmt.Sprintf(format, args...))
 	}
 }
 
-// Unread returns the paths of the members that nothing has asked for.
+// Unread returns the keys of the members that nothing has asked for.
 func (f *Fields) Unread() []string {
 	var keys []string
 	for _, member := range f.object {
 		if member.Value != nil && !f.read[member.Key] {
-			keys = append(keys, f.prefix+member.Key)
+			keys = append(keys, member.Key)
 		}
 	}
 	return keys
 }
+
+// Ignore accepts members that are mere hints. Each that is there is logged, once
+// in the server's life, as having no effect.
+func (f *Fields) Ignore(keys ...string) {
+	for _, key := range keys {
+		if f.Value(key) != nil && f.err == nil {
+			f.noEffect(listIndex.ReplaceAllString(f.prefix, "[]") + key)
+		}
+	}
+}
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
 
 // Value returns a member as it was parsed, or nil.
 func (f *Fields) Value(key string) any {
@@ -140,7 +159,7 @@ func (f *Fields) RawObject(key string) ordered.Object {
 
 // Object returns a member that must be an object. An absent one has no members.
 func (f *Fields) Object(key string) *Fields {
-	return newFields(f.RawObject(key), f.prefix+key+".", f.err)
+	return newFields(f.RawObject(key), f.prefix+key+".", f.reading)
 }
 
 // Objects yields the items of a member that must be a list of objects. It stops at the first mistake.
@@ -153,7 +172,7 @@ func (f *Fields) Objects(key string) iter.Seq[*Fields] {
 			if !ok {
 				f.Invalid(place, "must be an object")
 			}
-			if f.Err() != nil || !yield(newFields(object, f.prefix+place+".", f.err)) {
+			if f.Err() != nil || !yield(newFields(object, f.prefix+place+".", f.reading)) {
 				return
 			}
 		}

@@ -85,8 +85,7 @@ func (m *Model) checkLength(messages []chat.Message) error {
 
 // Start checks a request and queues it. Whatever is wrong with the request
 // itself is reported here, while a protocol can still answer with an HTTP error.
-// The caller must close the stream.
-func (m *Model) Start(ctx context.Context, request Request) (*Stream, error) {
+func (x *Exchange) Start(m *Model, request Request) (*Stream, error) {
 	if err := cmp.Or(request.Sampling.Check(), m.checkLength(request.Chat.Messages)); err != nil {
 		return nil, err
 	}
@@ -96,11 +95,12 @@ func (m *Model) Start(ctx context.Context, request Request) (*Stream, error) {
 		return nil, err
 	}
 	s := &Stream{
+		exchange:  x,
 		decoder:   m.codec.NewDecoder(prompt, request.Stop),
 		usage:     Usage{PromptTokens: len(prompt.Tokens)},
 		submitted: time.Now(),
 	}
-	s.ctx, s.cancel = context.WithCancel(ctx)
+	s.ctx, s.cancel = context.WithCancel(x.Request.Context())
 	s.generation, err = m.engine.Generate(s.ctx, engine.Request{
 		Prompt:     prompt.Tokens,
 		MaxTokens:  firstOr(m.defaults.MaxTokens, request.MaxTokens),
@@ -111,5 +111,6 @@ func (m *Model) Start(ctx context.Context, request Request) (*Stream, error) {
 		s.cancel()
 		return nil, err
 	}
+	x.started(s)
 	return s, nil
 }

@@ -1,7 +1,7 @@
 // Package server is the core of the HTTP server, free of any one protocol.
 //
 // A protocol's package, such as openai, reads its own JSON through [Fields],
-// builds a [Request], starts it on the [Model] and writes each [Event] in its
+// builds a [Request], starts it with [Exchange.Start] and writes each [Event] in its
 // own shape. Package host joins these to a port and an engine.
 //
 // Nothing here logs a prompt or an output.
@@ -12,7 +12,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -20,17 +19,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"ninferkit/internal/ordered"
 )
 
 // DefaultMaxRequestBytes is the limit on a request's body, unless [Config] sets one.
 const DefaultMaxRequestBytes = 384 << 20
 
 const (
-	defaultKeepAlive = 5 * time.Second
-	// A client that takes no bytes for this long has its request ended.
-	writeTimeout = time.Minute
+	defaultKeepAlive     = 5 * time.Second
+	defaultClientTimeout = time.Minute
 	// Clients choose the names of unknown fields, so only so many are remembered.
 	maxNoticedFields = 256
 )
@@ -39,7 +35,9 @@ const (
 type Config struct {
 	MaxRequestBytes int64
 	KeepAlive       time.Duration // the silence after which a stream sends a comment
+	ClientTimeout   time.Duration // how long a client may send nothing of its body, or take nothing of an answer
 	Logger          *slog.Logger
+	Observers       []Observer
 }
 
 // Server routes requests and knows whether a model is ready for them.
@@ -59,6 +57,8 @@ func New(config Config) *Server {
 	config.MaxRequestBytes = cmp.Or(config.MaxRequestBytes, DefaultMaxRequestBytes)
 	config.KeepAlive = cmp.Or(config.KeepAlive, defaultKeepAlive)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.ClientTimeout = cmp.Or(config.ClientTimeout, defaultClientTimeout)
+	config.Observers = append([]Observer{logObserver{config.Logger}}, config.Observers...)
 	s := &Server{ServeMux: http.NewServeMux(), config: config, noticed: map[string]bool{}}
 	s.HandleFunc("GET /health", s.health)
 	return s
@@ -97,33 +97,6 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	WriteJSON(w, status, map[string]string{"status": word})
 }
 
-// ReadObject reads a request's body, which must be a JSON object within the size limit.
-func (s *Server) ReadObject(w http.ResponseWriter, r *http.Request) (*Fields, error) {
-	limit := s.config.MaxRequestBytes
-	tooLarge := &Error{
-		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large",
-		Message: fmt.Sprintf("the request is larger than %d bytes, the limit set by --max-request-mib", limit),
-	}
-	if r.ContentLength > limit {
-		return nil, tooLarge
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded {
-		return nil, tooLarge
-	} else if err != nil {
-		return nil, Refused("", "", "the request's body could not be read: %v", err)
-	}
-	value, err := ordered.Parse(body)
-	if err != nil {
-		return nil, Refused("", "", "the request's body is not valid JSON: %v", err)
-	}
-	object, ok := value.(ordered.Object)
-	if !ok {
-		return nil, Refused("", "", "the request's body must be a JSON object")
-	}
-	return newFields(object, "", new(error)), nil
-}
-
 // NoEffect logs, once for each name, that a request field was accepted but changes nothing.
 func (s *Server) NoEffect(field string) {
 	field = fmt.Sprintf("%.64s", field)
@@ -138,29 +111,15 @@ func (s *Server) NoEffect(field string) {
 	}
 }
 
-// LogDone records a request that was answered.
-func (s *Server) LogDone(id string, last Event) {
-	timings := last.Usage.Timings()
-	s.config.Logger.Info("request done", "id", id, "finish", last.Finish,
-		"prompt_tokens", timings.PromptN, "output_tokens", timings.PredictedN,
-		"prefill_tok/s", int(timings.PromptPerSecond), "decode_tok/s", fmt.Sprintf("%.1f", timings.PredictedPerSecond))
-}
-
-// LogFailure records a request that was not answered. A client's mistake is
-// logged without its message, which may quote the prompt.
-func (s *Server) LogFailure(id string, err *Error) {
-	if err.Status >= http.StatusInternalServerError {
-		s.config.Logger.Error("request failed", "id", id, "status", err.Status, "error", err.Message)
-		return
-	}
-	s.config.Logger.Info("request not served", "id", id, "status", err.Status, "code", err.Code, "param", err.Param)
-}
-
 // WriteJSON sends a whole response. A failure means that the client has gone,
 // and then there is nobody to tell.
 func WriteJSON(w http.ResponseWriter, status int, body any) {
+	writeJSON(w, status, body, defaultClientTimeout)
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any, timeout time.Duration) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
 	w.WriteHeader(status)
 	_ = encodeJSON(w, body)
 }

@@ -12,18 +12,22 @@ import (
 type SSE struct {
 	w       http.ResponseWriter
 	silence time.Duration
+	timeout time.Duration
 
 	mu        sync.Mutex
 	keepAlive *time.Timer
 	closed    bool
 }
 
-// StartSSE begins a 200 response. The handler must call [SSE.Close] before it returns.
-func (s *Server) StartSSE(w http.ResponseWriter) *SSE {
+// StartSSE begins a 200 response.
+func (x *Exchange) StartSSE() *SSE {
+	w, config := x.w, x.server.config
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("X-Accel-Buffering", "no")
-	sse := &SSE{w: w, silence: s.config.KeepAlive}
+	sse := &SSE{w: w, silence: config.KeepAlive, timeout: config.ClientTimeout}
+	x.sse = sse
+	_ = http.NewResponseController(w).Flush()
 	sse.mu.Lock()
 	defer sse.mu.Unlock()
 	sse.keepAlive = time.AfterFunc(sse.silence, func() { sse.write([]byte(": keep-alive\n\n")) })
@@ -31,8 +35,13 @@ func (s *Server) StartSSE(w http.ResponseWriter) *SSE {
 }
 
 // JSON sends an event whose data is v.
-func (e *SSE) JSON(v any) {
-	frame := bytes.NewBufferString("data: ")
+func (e *SSE) JSON(v any) { e.send("data: ", v) }
+
+// Event sends a named event whose data is v.
+func (e *SSE) Event(name string, v any) { e.send("event: "+name+"\ndata: ", v) }
+
+func (e *SSE) send(head string, v any) {
+	frame := bytes.NewBufferString(head)
 	if err := encodeJSON(frame, v); err != nil {
 		panic(err) // the protocols send only their own plain types
 	}
@@ -42,8 +51,7 @@ func (e *SSE) JSON(v any) {
 // Text sends an event whose data is one line of text.
 func (e *SSE) Text(line string) { e.write([]byte("data: " + line + "\n\n")) }
 
-// Close ends the keep-alives.
-func (e *SSE) Close() {
+func (e *SSE) close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.closed = true
@@ -59,7 +67,7 @@ func (e *SSE) write(frame []byte) {
 		return
 	}
 	control := http.NewResponseController(e.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	_ = control.SetWriteDeadline(time.Now().Add(e.timeout))
 	_, _ = e.w.Write(frame)
 	_ = control.Flush()
 	e.keepAlive.Reset(e.silence)

@@ -43,6 +43,7 @@ type Event struct {
 
 // Stream is an answer in progress.
 type Stream struct {
+	exchange   *Exchange
 	ctx        context.Context
 	cancel     context.CancelFunc
 	generation Generation
@@ -51,9 +52,6 @@ type Stream struct {
 	usage                 Usage
 	submitted, firstToken time.Time
 }
-
-// Close ends the generation if it is still queued or running.
-func (s *Stream) Close() { s.cancel() }
 
 // Events yields the answer. It ends with EventDone or with an error, and can be used once.
 func (s *Stream) Events() iter.Seq2[Event, error] {
@@ -75,6 +73,8 @@ func (s *Stream) Events() iter.Seq2[Event, error] {
 			return
 		}
 		if sendText(send, s.decoder.Flush()) {
+			s.exchange.record.Finish = s.finish(result)
+			s.exchange.done()
 			send(Event{Kind: EventDone, Finish: s.finish(result)})
 		}
 	}

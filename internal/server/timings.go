@@ -4,15 +4,19 @@ import "time"
 
 // Usage counts the tokens and the time of a request.
 type Usage struct {
-	PromptTokens    int
-	OutputTokens    int           // the stop token included
-	ReasoningTokens int           // the part of OutputTokens spent on thinking
-	Prefill         time.Duration // from admission to the first token
-	Decode          time.Duration // from the first token to the last
+	PromptTokens      int
+	CachedTokens      int // the part of PromptTokens taken from a saved prefix
+	OutputTokens      int // the stop token included
+	ReasoningTokens   int // the part of OutputTokens spent on thinking
+	Drafted, Accepted int // speculation's drafts, and those of them that were kept
+
+	Queued  time.Duration // from submission to admission
+	Prefill time.Duration // from admission to the first token
+	Decode  time.Duration // from the first token to the last
 }
 
 // Timings is the object that llama.cpp's server made common. Proxies such as
-// llama-swap prefer it to a protocol's own counts, so no member is ever left out.
+// llama-swap prefer it to a protocol's own counts, so none that it reads is ever left out.
 type Timings struct {
 	CacheN              int     `json:"cache_n"`
 	PromptN             int     `json:"prompt_n"`
@@ -23,15 +27,22 @@ type Timings struct {
 	PredictedMS         float64 `json:"predicted_ms"`
 	PredictedPerTokenMS float64 `json:"predicted_per_token_ms"`
 	PredictedPerSecond  float64 `json:"predicted_per_second"`
+	TTFTMS              float64 `json:"ttft_ms"`
+	// The draft counts come together, and only if anything was drafted.
+	DraftN         *int `json:"draft_n,omitempty"`
+	DraftNAccepted *int `json:"draft_n_accepted,omitempty"`
 }
 
 // Timings returns the rates of u. One that cannot be computed is 0.
 func (u Usage) Timings() Timings {
 	t := Timings{
-		PromptN: u.PromptTokens, PromptMS: Milliseconds(u.Prefill),
-		PredictedN: u.OutputTokens, PredictedMS: Milliseconds(u.Decode),
+		CacheN: u.CachedTokens, PromptN: u.PromptTokens - u.CachedTokens, PromptMS: Milliseconds(u.Prefill),
+		PredictedN: u.OutputTokens, PredictedMS: Milliseconds(u.Decode), TTFTMS: Milliseconds(u.Queued + u.Prefill),
 	}
-	t.PromptPerTokenMS, t.PromptPerSecond = rates(u.PromptTokens, u.Prefill)
+	if u.Drafted > 0 {
+		t.DraftN, t.DraftNAccepted = &u.Drafted, &u.Accepted
+	}
+	t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, u.Prefill)
 	// The first token belongs to the prefill.
 	t.PredictedPerTokenMS, t.PredictedPerSecond = rates(u.OutputTokens-1, u.Decode)
 	return t

@@ -1,19 +1,18 @@
 package openai
 
 import (
-	"net/http"
 	"strings"
 	"time"
 
 	"ninferkit/internal/server"
 )
 
-func (a api) chatCompletions(w http.ResponseWriter, r *http.Request) error {
-	model, err := a.server.Model()
+func chatCompletions(x *server.Exchange) error {
+	model, err := x.Model()
 	if err != nil {
 		return err
 	}
-	fields, err := a.server.ReadObject(w, r)
+	fields, err := x.ReadObject()
 	if err != nil {
 		return err
 	}
@@ -24,24 +23,20 @@ func (a api) chatCompletions(w http.ResponseWriter, r *http.Request) error {
 	if err := checkModel(model, request.model); err != nil {
 		return err
 	}
-	generation, err := model.Start(r.Context(), request.Request)
+	generation, err := x.Start(model, request.Request)
 	if err != nil {
 		return err
-	}
-	defer generation.Close()
-	for _, field := range request.withoutEffect {
-		a.server.NoEffect(field)
 	}
 
 	head := completion{ID: server.NewID("chatcmpl-", 16), Created: time.Now().Unix(), Model: model.ID}
 	if request.stream {
-		a.answerStreamed(w, head, generation, request.streamOptions)
+		answerStreamed(x, head, generation, request.streamOptions)
 		return nil
 	}
-	return a.answerWhole(w, head, generation)
+	return answerWhole(x, head, generation)
 }
 
-func (a api) answerWhole(w http.ResponseWriter, body completion, generation *server.Stream) error {
+func answerWhole(x *server.Exchange, body completion, generation *server.Stream) error {
 	var reasoning, content strings.Builder
 	var last server.Event
 	for event, err := range generation.Events() {
@@ -61,23 +56,19 @@ func (a api) answerWhole(w http.ResponseWriter, body completion, generation *ser
 		FinishReason: finishReason(last.Finish),
 	}}
 	body.Usage, body.Timings = usageOf(last.Usage), new(last.Usage.Timings())
-	a.server.LogDone(w.Header().Get(requestIDHeader), last)
-	server.WriteJSON(w, http.StatusOK, body)
-	return nil
+	return x.Reply(body)
 }
 
-func (a api) answerStreamed(w http.ResponseWriter, head completion, generation *server.Stream, options streamOptions) {
+func answerStreamed(x *server.Exchange, head completion, generation *server.Stream, options streamOptions) {
 	head.Object = "chat.completion.chunk"
 	if options.includeUsage {
 		head.Usage = (*usage)(nil)
 	}
-	out := chunkWriter{sse: a.server.StartSSE(w), head: head, options: options}
-	defer out.sse.Close()
+	out := chunkWriter{sse: x.StartSSE(), head: head, options: options}
 	out.sse.JSON(out.chunk(delta{Role: "assistant", Content: new("")}))
 	for event, err := range generation.Events() {
 		if err != nil {
-			_, body := a.fail(w, err)
-			out.sse.JSON(body)
+			out.sse.JSON(x.Fail(err))
 			return
 		}
 		switch event.Kind {
@@ -88,7 +79,6 @@ func (a api) answerStreamed(w http.ResponseWriter, head completion, generation *
 		case server.EventAnswer:
 			out.text(delta{Content: &event.Text}, event.Usage)
 		case server.EventDone:
-			a.server.LogDone(w.Header().Get(requestIDHeader), event)
 			out.finish(event)
 		}
 	}

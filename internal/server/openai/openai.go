@@ -11,58 +11,28 @@ import (
 	"ninferkit/internal/server"
 )
 
-const requestIDHeader = "X-Request-Id"
+// Protocol is how OpenAI's routes name requests and report errors.
+var Protocol = server.Protocol{IDHeader: "X-Request-Id", IDDigits: 32, Shape: shapeError}
 
 // Register adds the protocol's routes to s. Paths that no protocol knows get
 // this one's error shape.
 func Register(s *server.Server) {
-	a := api{s}
-	s.Handle("/v1/models", a.only(http.MethodGet, a.listModels))
-	s.Handle("/v1/models/{id...}", a.only(http.MethodGet, a.getModel))
-	s.Handle("/v1/chat/completions", a.only(http.MethodPost, a.chatCompletions))
-	s.Handle("/", a.route(noRoute))
+	s.Route(Protocol, "/v1/models", server.Methods{http.MethodGet: listModels})
+	s.Route(Protocol, "/v1/models/{id...}", server.Methods{http.MethodGet: getModel})
+	s.Route(Protocol, "/v1/chat/completions", server.Methods{http.MethodPost: chatCompletions})
+	s.Route(Protocol, "/", server.Methods{"": noRoute})
 }
 
-type api struct {
-	server *server.Server
-}
-
-// handler returns an error only while it has written nothing.
-type handler func(w http.ResponseWriter, r *http.Request) error
-
-func (a api) route(handle handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(requestIDHeader, server.NewID("req_", 32))
-		if err := handle(w, r); err != nil {
-			status, body := a.fail(w, err)
-			server.WriteJSON(w, status, body)
-		}
-	}
-}
-
-func (a api) only(method string, handle handler) http.HandlerFunc {
-	return a.route(func(w http.ResponseWriter, r *http.Request) error {
-		if r.Method != method {
-			w.Header().Set("Allow", method)
-			return &server.Error{Status: http.StatusMethodNotAllowed, Message: fmt.Sprintf("%s takes %s, not %s", r.URL.Path, method, r.Method)}
-		}
-		return handle(w, r)
-	})
-}
-
-func noRoute(_ http.ResponseWriter, r *http.Request) error {
+func noRoute(x *server.Exchange) error {
 	return &server.Error{
 		Status:  http.StatusNotFound,
-		Message: fmt.Sprintf("there is no route %s %s; chat requests go to POST /v1/chat/completions", r.Method, r.URL.Path),
+		Message: fmt.Sprintf("there is no route %.20s %.200s; chat requests go to POST /v1/chat/completions", x.Request.Method, x.Request.URL.Path),
 	}
 }
 
-// fail logs err and returns it in the protocol's shape.
-func (a api) fail(w http.ResponseWriter, err error) (status int, body errorBody) {
-	failure := server.AsError(err)
-	a.server.LogFailure(w.Header().Get(requestIDHeader), failure)
-	return failure.Status, errorBody{errorDetail{
-		Message: failure.Message, Type: errorType(failure.Status), Param: nullable(failure.Param), Code: nullable(failure.Code),
+func shapeError(err *server.Error, _ string) (status int, body any) {
+	return err.Status, errorBody{errorDetail{
+		Message: err.Message, Type: errorType(err.Status), Param: nullable(err.Param), Code: nullable(err.Code),
 	}}
 }
 
@@ -80,25 +50,23 @@ func errorType(status int) string {
 	return "invalid_request_error"
 }
 
-func (a api) listModels(w http.ResponseWriter, _ *http.Request) error {
-	model, err := a.server.Model()
+func listModels(x *server.Exchange) error {
+	model, err := x.Model()
 	if err != nil {
 		return err
 	}
-	server.WriteJSON(w, http.StatusOK, modelList{Object: "list", Data: []modelBody{describe(model)}})
-	return nil
+	return x.Reply(modelList{Object: "list", Data: []modelBody{describe(model)}})
 }
 
-func (a api) getModel(w http.ResponseWriter, r *http.Request) error {
-	model, err := a.server.Model()
+func getModel(x *server.Exchange) error {
+	model, err := x.Model()
 	if err != nil {
 		return err
 	}
-	if err := checkModel(model, r.PathValue("id")); err != nil {
+	if err := checkModel(model, x.Request.PathValue("id")); err != nil {
 		return err
 	}
-	server.WriteJSON(w, http.StatusOK, describe(model))
-	return nil
+	return x.Reply(describe(model))
 }
 
 func describe(m *server.Model) modelBody {

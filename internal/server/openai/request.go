@@ -2,7 +2,6 @@ package openai
 
 import (
 	"cmp"
-	"slices"
 
 	"ninferkit/internal/ordered"
 	"ninferkit/internal/server"
@@ -19,7 +18,6 @@ type chatRequest struct {
 	model         string
 	stream        bool
 	streamOptions streamOptions
-	withoutEffect []string // the fields that were given and are not used
 }
 
 type streamOptions struct {
@@ -50,7 +48,8 @@ func parseChat(f *server.Fields) (chatRequest, error) {
 		timingsPerToken: f.IsTrue("timings_per_token"),
 		returnProgress:  f.IsTrue("return_progress"),
 	}
-	r.withoutEffect = slices.Concat(f.Unread(), options.Unread())
+	f.Ignore(f.Unread()...)
+	options.Ignore(options.Unread()...)
 	return r, f.Err()
 }
 
