@@ -105,12 +105,6 @@ func Formats(pieces []Piece) string {
 // Direct reports whether a format stores one plain word for each value.
 func Direct(f quant.Format) bool { return f.Layout() == quant.BF16.Layout() }
 
-// ComponentOf returns the first segment of a parameter's name: its component, or "proposal".
-func ComponentOf(parameter string) string {
-	component, _, _ := strings.Cut(parameter, "/")
-	return component
-}
-
 // CheckBinding reports whether a parameter is bound as its architecture needs:
 // with the right shape, in whole rows, and with a use for each of its inputs.
 func (x *Index) CheckBinding(p arch.Parameter) error {
@@ -158,4 +152,12 @@ func (x *Index) checkUses(p arch.Parameter) error {
 		}
 	}
 	return nil
+}
+
+// StoredBytes returns the pieces' share of their tensors' bytes.
+func StoredBytes(pieces ...Piece) (bytes int64) {
+	for _, p := range pieces {
+		bytes += int64(float64(p.Bytes) * float64(p.End-p.Begin) / float64(p.Elements()))
+	}
+	return bytes
 }

@@ -106,7 +106,7 @@ func (s *subject) addModel(model *arch.Model) {
 		}
 	}
 	for _, p := range model.Parameters() {
-		component := artifact.ComponentOf(p.Name)
+		component := p.Component()
 		if err := s.CheckBinding(p); err != nil {
 			s.faults = append(s.faults, finding{component, Refused, "binding", err.Error()})
 			continue
