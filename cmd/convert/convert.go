@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -35,8 +36,8 @@ func convertFlags() []urfave.Flag {
 		jsonFlag("the report", output),
 
 		&urfave.BoolFlag{Category: proposal, Name: "proposal", DisableDefaultText: true, Usage: "add a shortlist of the output head, for drafting"},
-		&urfave.IntFlag{Category: proposal, Name: "proposal-rows", Value: pipeline.DefaultProposalRows, Usage: "put `N` tokens on the shortlist"},
-		&urfave.StringFlag{Category: proposal, Name: "ranking", DefaultText: "merge order", Usage: "choose them by the token counts in `FILE`"},
+		&urfave.IntFlag{Category: proposal, Name: "proposal-rows", DefaultText: strconv.Itoa(pipeline.DefaultProposalRows), Usage: "put `N` tokens on the shortlist"},
+		&urfave.StringFlag{Category: proposal, Name: "ranking", DefaultText: "merge order", Usage: "choose them by a `FILE` of token counts or of text, or copy those of an artifact"},
 
 		&urfave.IntFlag{Category: speed, Name: "threads", DefaultText: "one for each core", Usage: "encode with `N` threads"},
 		&urfave.StringFlag{Category: speed, Name: "device", Value: "cpu", Usage: "`cpu` or cuda; the CPU does the work either way"},

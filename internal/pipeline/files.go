@@ -16,20 +16,48 @@ import (
 // cache. Note, which may be nil, is told of retries.
 func OpenFile(ctx context.Context, location string, note func(string)) (checkpoint.File, error) {
 	file, err := checkpoint.OpenFile(location)
-	id, name, onHub := hub.ParseFile(location)
-	if !errors.Is(err, fs.ErrNotExist) || !onHub {
+	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
+	}
+	snapshot, name, err := newConversion(Options{Note: note}).findOnHub(ctx, location, err)
+	if err != nil {
+		return nil, err
+	}
+	return openWithoutDownload(ctx, snapshot, name)
+}
+
+// findOnHub takes a location for a file on the Hub, once notLocal has shown that
+// it is no path.
+func (c *conversion) findOnHub(ctx context.Context, location string, notLocal error) (*hub.Snapshot, string, error) {
+	notLocal = fmt.Errorf("%w%s", notLocal, nearestPath(location))
+	id, name, ok := hub.ParseFile(location)
+	if !ok {
+		return nil, "", notLocal
+	}
+	snapshot, err := c.openSnapshot(ctx, id)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w\nTried as a file on the Hub: %w", notLocal, err)
+	}
+	return snapshot, name, nil
+}
+
+func (c *conversion) openSnapshot(ctx context.Context, id hub.ID) (*hub.Snapshot, error) {
+	if snapshot := c.snapshots[id]; snapshot != nil {
+		return snapshot, nil
 	}
 	client, err := hub.FromEnvironment()
 	if err != nil {
 		return nil, err
 	}
-	client.Note = note
+	client.Note = c.Note
+	client.Progress = func(done, total int64) { c.Progress("downloading", done, total) }
 	snapshot, err := client.Open(ctx, id)
 	if err != nil {
-		return nil, fmt.Errorf("there is no file %s%s\nTried as a file on the Hub: %w", location, nearestPath(location), err)
+		return nil, err
 	}
-	return openWithoutDownload(ctx, snapshot, name)
+	c.Note(fmt.Sprintf("using %s from the Hub, at commit %.12s", id.Repo, snapshot.Commit))
+	c.snapshots[id] = snapshot
+	return snapshot, nil
 }
 
 func openWithoutDownload(ctx context.Context, snapshot *hub.Snapshot, name string) (checkpoint.File, error) {

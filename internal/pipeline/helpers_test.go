@@ -42,6 +42,16 @@ func convert(t *testing.T, options Options) (*Report, *format.File) {
 	return report, file
 }
 
+// wantError checks that err says each of these things.
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got %v\nwant %q", err, part)
+		}
+	}
+}
+
 func writeTemp(t *testing.T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)

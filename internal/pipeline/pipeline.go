@@ -21,11 +21,11 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
+	"ninferkit/internal/checkpoint/hub"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/ordered"
 	"ninferkit/internal/pipeline/encode"
 	"ninferkit/internal/pipeline/plan"
-	"ninferkit/internal/tokenizer"
 	"ninferkit/recipes"
 )
 
@@ -42,11 +42,11 @@ type Options struct {
 	Recipe     string            // a built-in name or a path
 	Override   string            // likewise, applied last
 	Components []string          // text alone if empty
-	Resources  map[string]string // paths by role, replacing the checkpoint's files
+	Resources  map[string]string // paths or files on the Hub by role, replacing the checkpoint's files
 
 	Proposal     bool
-	ProposalRows int    // DefaultProposalRows if 0
-	Ranking      string // a file of token counts; the tokenizer's merge order if empty
+	ProposalRows int    // if 0, those of an artifact given as Ranking, or DefaultProposalRows
+	Ranking      string // token counts, a text or an artifact; the tokenizer's merge order if empty
 
 	Name         string // the model's public name
 	Out          string
@@ -61,7 +61,6 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
-	o.ProposalRows = cmp.Or(o.ProposalRows, DefaultProposalRows)
 	o.Threads = cmp.Or(o.Threads, runtime.GOMAXPROCS(0))
 	if len(o.Components) == 0 {
 		o.Components = []string{arch.ComponentText}
@@ -82,11 +81,14 @@ type conversion struct {
 	dry     bool // only a plan is wanted, so weights are neither downloaded nor read
 
 	recipe, override *recipes.Recipe
+	snapshots        map[hub.ID]*hub.Snapshot // so that one id means one commit throughout
 	base             *source
 	sources          []*source // all that are open, the base first
 	model            *arch.Model
 	choices          *recipes.Choices
 	resources        map[string]resource // by role
+	sampleChat       string
+	ranking          *ranking // nil unless one was given
 	proposalIDs      []int32
 	plan             *plan.Plan
 	jobs             []encode.Job
@@ -100,7 +102,7 @@ type conversion struct {
 func newConversion(options Options) *conversion {
 	return &conversion{
 		Options: options.withDefaults(), started: time.Now(),
-		resources: map[string]resource{}, labels: map[string][]string{},
+		resources: map[string]resource{}, labels: map[string][]string{}, snapshots: map[hub.ID]*hub.Snapshot{},
 	}
 }
 
@@ -204,6 +206,10 @@ func (c *conversion) loadModel(ctx context.Context) (err error) {
 	if !c.Proposal {
 		return nil
 	}
+	if err := c.openRanking(ctx); err != nil {
+		return fmt.Errorf("--ranking: %w", err)
+	}
+	c.ProposalRows = cmp.Or(c.ProposalRows, DefaultProposalRows)
 	if err := c.model.AddProposal(c.ProposalRows); err != nil {
 		return fmt.Errorf("%w; set --proposal-rows", err)
 	}
@@ -216,26 +222,6 @@ func (c *conversion) resolve() (*recipes.Choices, error) {
 		return recipes.Resolve(model, c.recipe)
 	}
 	return recipes.Resolve(model, c.recipe, c.override)
-}
-
-// loadText reads and checks the resources, and what follows from the tokenizer.
-func (c *conversion) loadText(ctx context.Context) error {
-	if err := c.loadResources(ctx); err != nil {
-		return err
-	}
-	file := c.resources[roleTokenizer]
-	domain, err := tokenizer.LoadDomain(file.data, c.resources[roleTokenizerConfig].data)
-	if err != nil {
-		return fmt.Errorf("the tokenizer from %s: %w", file.origin, err)
-	}
-	if domain.Count() > c.model.Text.Vocab {
-		return fmt.Errorf("%s has %d tokens but the model's vocab_size is %d; is it this model's tokenizer?",
-			file.origin, domain.Count(), c.model.Text.Vocab)
-	}
-	if c.Proposal {
-		c.proposalIDs, err = c.chooseProposal(domain)
-	}
-	return errors.Join(err, c.repairStopTokens(domain), c.checkPreprocessors())
 }
 
 func (c *conversion) makePlan() (*plan.Plan, error) {

@@ -53,7 +53,7 @@ func TestRefusesBadInput(t *testing.T) {
 		{"a proposal beyond the vocabulary", func(_ *variant, o *Options) { o.Proposal = true }, []string{"131072", "--proposal-rows"}},
 		{"a proposal beyond the tokens", func(_ *variant, o *Options) { o.Proposal, o.ProposalRows = true, 2034 }, []string{"only 2033 tokens"}},
 		{"a ranking of another size", func(_ *variant, o *Options) {
-			o.Proposal, o.ProposalRows, o.Ranking = true, 8, writeTemp(t, "r.i64", "12345678")
+			o.Proposal, o.ProposalRows, o.Ranking = true, 8, writeTemp(t, "r.i64", "1234567\x00")
 		}, []string{"has 8 bytes", "rows of 2048"}},
 		{"a second source of other geometry", func(_ *variant, o *Options) {
 			other := newVariant(t)

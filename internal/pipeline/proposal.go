@@ -2,29 +2,28 @@ package pipeline
 
 import (
 	"cmp"
-	"encoding/binary"
+	"context"
 	"fmt"
-	"io"
 	"slices"
 
-	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/tokenizer"
 )
 
-const countBytes = 8 // a ranking holds little-endian int64
-
 // chooseProposal returns the token ids of the proposal head's rows.
-func (c *conversion) chooseProposal(domain *tokenizer.Domain) (ids []int32, err error) {
+func (c *conversion) chooseProposal(ctx context.Context, domain *tokenizer.Domain) (ids []int32, err error) {
 	if c.ProposalRows > domain.Count() {
 		return nil, fmt.Errorf("the proposal head cannot have %d rows, as the tokenizer has only %d tokens; lower --proposal-rows",
 			c.ProposalRows, domain.Count())
 	}
 	var counts []int64
-	if c.Ranking == "" {
+	switch {
+	case c.ranking == nil:
 		c.notef("no --ranking given, so the proposal head takes its %d tokens in the tokenizer's merge order", c.ProposalRows)
 		counts, err = domain.MergeOrder()
-	} else {
-		counts, err = readRanking(c.Ranking, c.model.Text.Vocab)
+	case c.ranking.ids != nil:
+		return c.copyProposal(domain)
+	default:
+		counts, err = c.countTokens(ctx, domain)
 	}
 	if err != nil {
 		return nil, err
@@ -32,22 +31,23 @@ func (c *conversion) chooseProposal(domain *tokenizer.Domain) (ids []int32, err 
 	return shortlist(counts[:domain.Count()], domain.SpecialIDs(), c.ProposalRows), nil
 }
 
-// readRanking returns the first row of a file of token counts.
-func readRanking(path string, vocab int) ([]int64, error) {
-	file, err := checkpoint.OpenFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("--ranking: %w", err)
+// copyProposal returns another artifact's ids, or the first of them.
+func (c *conversion) copyProposal(domain *tokenizer.Domain) ([]int32, error) {
+	ids, counts := c.ranking.ids, make([]int64, domain.Count())
+	for place, id := range ids {
+		if id < 0 || int(id) >= len(counts) || counts[id] != 0 {
+			return nil, fmt.Errorf("the proposal head of %s has token %d twice or beyond the tokenizer's %d; give an artifact with this model's tokenizer",
+				c.Ranking, id, len(counts))
+		}
+		counts[id] = int64(len(ids) - place)
 	}
-	defer file.Close()
-	if rowBytes := int64(vocab) * countBytes; file.Size() == 0 || file.Size()%rowBytes != 0 {
-		return nil, fmt.Errorf("the ranking %s has %d bytes, which is not one or more rows of %d 64-bit counts (%d bytes each); give one made for this model's vocabulary",
-			path, file.Size(), vocab, rowBytes)
+	switch {
+	case c.ProposalRows > len(ids):
+		return nil, fmt.Errorf("the proposal head of %s has only %d tokens; lower --proposal-rows", c.Ranking, len(ids))
+	case c.ProposalRows < len(ids):
+		return shortlist(counts, domain.SpecialIDs(), c.ProposalRows), nil
 	}
-	counts := make([]int64, vocab)
-	if err := binary.Read(io.NewSectionReader(file, 0, file.Size()), binary.LittleEndian, counts); err != nil {
-		return nil, fmt.Errorf("reading the ranking %s: %w", path, err)
-	}
-	return counts, nil
+	return ids, nil
 }
 
 // shortlist picks n ids: the special ones, then the most frequent others. It

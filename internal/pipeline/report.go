@@ -47,6 +47,7 @@ type Report struct {
 	Auxiliaries []Auxiliary     `json:"auxiliaries"`
 	Policies    []Policy        `json:"activation_policies"`
 	Repairs     []Repair        `json:"repairs"`
+	SampleChat  string          `json:"sample_chat,omitempty"`
 	Notes       []string        `json:"notes"`
 	Recipe      *recipes.Recipe `json:"recipe"`
 	Override    *recipes.Recipe `json:"override"`
@@ -129,7 +130,7 @@ func (c *conversion) report(layout *format.Layout, result encode.Result) (*Repor
 		Components: stored.Components, Provenance: directory.Provenance,
 		Output: c.Out, Device: "cpu", Threads: c.Threads, ArtifactID: result.ID.String(),
 		Parameters: len(directory.Bindings), Uses: len(directory.Uses), Objects: len(directory.Objects),
-		SourceBytes: encode.SourceBytes(c.jobs), Recipe: c.recipe, Override: c.override,
+		SourceBytes: encode.SourceBytes(c.jobs), Recipe: c.recipe, Override: c.override, SampleChat: c.sampleChat,
 		// Empty lists are to be written as [], not as null.
 		Auxiliaries: []Auxiliary{}, Repairs: append([]Repair{}, c.repairs...), Notes: append([]string{}, c.notes...),
 	}

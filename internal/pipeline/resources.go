@@ -1,36 +1,51 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	chattemplates "ninferkit/chat_templates"
+	"ninferkit/internal/arch"
 	"ninferkit/internal/checkpoint"
+	"ninferkit/internal/checkpoint/hub"
+	"ninferkit/internal/pipeline/repair"
 	"ninferkit/internal/suggest"
+	"ninferkit/internal/tokenizer"
 )
 
 // The roles of resources, which are also their file names in a checkpoint.
 const (
-	roleTokenizer       = "tokenizer.json"
-	roleTokenizerConfig = "tokenizer_config.json"
-	roleTemplate        = "chat_template.jinja"
-	roleGeneration      = "generation_config.json"
-	roleImages          = "preprocessor_config.json"
-	roleVideos          = "video_preprocessor_config.json"
+	roleTokenizer       = repair.Tokenizer
+	roleTokenizerConfig = repair.TokenizerConfig
+	roleTemplate        = repair.Template
+	roleGeneration      = repair.Generation
+	roleImages          = repair.Images
+	roleVideos          = repair.Videos
 )
+
+const (
+	builtinPrefix   = "builtin:" // before the name of a built-in template
+	generatedOrigin = "generated"
+)
+
+var byteOrderMark = []byte("\ufeff")
 
 // A resource is a text file that goes into the artifact.
 type resource struct {
 	data   []byte
 	origin string // where it came from, for messages and the report
+
+	read []byte        // the data before any repair, which is what pins and locks describe
+	hub  *hub.Snapshot // of a resource that was named by its place on the Hub
 }
 
 // roles lists the resources of the selected components.
@@ -41,8 +56,34 @@ func (c *conversion) roles() (roles []string) {
 	return roles
 }
 
-// loadResources reads the resources of the selected components and reports all
-// their faults together.
+func (c *conversion) repairf(role, format string, args ...any) {
+	action := fmt.Sprintf(format, args...)
+	c.repairs = append(c.repairs, Repair{Resource: role, Action: action})
+	c.Note(role + ": " + action)
+}
+
+// loadText reads, checks and mends the resources, and chooses what follows from
+// the tokenizer. It reports all their faults together.
+func (c *conversion) loadText(ctx context.Context) error {
+	loadErr := c.loadResources(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	domain, err := c.checkResources(ctx)
+	errs := []error{loadErr, err}
+	switch {
+	case domain == nil:
+	case domain.Count() > c.model.Text.Vocab:
+		errs = append(errs, fmt.Errorf("%s has %d tokens but the model's vocab_size is %d; is it this model's tokenizer?",
+			c.resources[roleTokenizer].origin, domain.Count(), c.model.Text.Vocab))
+	case c.Proposal:
+		c.proposalIDs, err = c.chooseProposal(ctx, domain)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// loadResources keeps those resources that are text of the right kind.
 func (c *conversion) loadResources(ctx context.Context) error {
 	roles := c.roles()
 	var errs []error
@@ -54,45 +95,106 @@ func (c *conversion) loadResources(ctx context.Context) error {
 	}
 	for _, role := range roles {
 		r, err := c.findResource(ctx, role)
+		r.read = r.data
+		if text, marked := bytes.CutPrefix(r.data, byteOrderMark); marked {
+			r.data = text
+			c.repairf(role, "removed the byte order mark")
+		}
 		if err == nil {
 			err = checkText(role, r)
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if errs = append(errs, err); err == nil {
+			c.resources[role] = r
 		}
-		c.resources[role], errs = r, append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
+// checkResources holds the resources to their engine's demands. It returns the
+// tokenizer's ids if it could read them, whatever other faults there are.
+func (c *conversion) checkResources(ctx context.Context) (*tokenizer.Domain, error) {
+	if c.model.Text.Family != arch.Qwen35 {
+		return c.loadDomain()
+	}
+	c.compareTemplates(ctx)
+	files := map[string]repair.File{}
+	for role, r := range c.resources {
+		files[role] = repair.File{Data: r.data, Origin: r.origin}
+	}
+	result, err := repair.Qwen35(files, c.model.Vision)
+	for role, r := range c.resources {
+		r.data = files[role].Data
+		c.resources[role] = r
+	}
+	for _, change := range result.Changes {
+		c.repairf(change.Role, "%s", change.Action)
+	}
+	for _, warning := range result.Warnings {
+		c.notef("%s", warning)
+	}
+	c.sampleChat = result.SampleChat
+	return result.Domain, err
+}
+
+// loadDomain gives neither ids nor an error if a file that they need was refused.
+func (c *conversion) loadDomain() (domain *tokenizer.Domain, err error) {
+	file, config := c.resources[roleTokenizer], c.resources[roleTokenizerConfig]
+	if file.data != nil && config.data != nil {
+		if domain, err = tokenizer.LoadDomain(file.data, config.data); err != nil {
+			err = fmt.Errorf("the tokenizer from %s: %w", file.origin, err)
+		}
+	}
+	return domain, err
+}
+
 func (c *conversion) findResource(ctx context.Context, role string) (resource, error) {
-	if path, ok := c.Resources[role]; ok {
-		return c.givenResource(role, path)
+	if location, ok := c.Resources[role]; ok {
+		r, err := c.givenResource(ctx, role, location)
+		if err != nil {
+			err = fmt.Errorf("--resource %s: %w", role, err)
+		}
+		return r, err
 	}
 	data, err := c.base.ReadFile(ctx, role)
 	if !errors.Is(err, fs.ErrNotExist) {
-		return resource{data, c.base.Path(role)}, err
+		return resource{data: data, origin: c.base.Path(role)}, err
 	}
 	if r, recoverErr := c.recoverResource(ctx, role); r.data != nil || recoverErr != nil {
 		return r, recoverErr
+	}
+	if role == roleTemplate && c.model.Text.Family == arch.Qwen35 {
+		return resource{}, fmt.Errorf("%w; supply it with --resource %s=PATH, where PATH may be %s%s",
+			err, role, builtinPrefix, strings.Join(chattemplates.Names(), " or "+builtinPrefix))
 	}
 	return resource{}, fmt.Errorf("%w; supply it with --resource %s=PATH", err, role)
 }
 
 // givenResource reads a resource that the user named. The built-in templates
-// answer to their paths in the source tree, which an installed program lacks.
-func (c *conversion) givenResource(role, path string) (resource, error) {
-	data, err := checkpoint.ReadText(path)
-	name := strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(filepath.Clean(path)), "chat_templates/"), ".jinja")
-	if errors.Is(err, fs.ErrNotExist) && role == roleTemplate && slices.Contains(chattemplates.Names(), name) {
-		c.notef("there is no file %s, so the built-in template %s is used", path, name)
-		data, err = chattemplates.Builtin(name)
-		return resource{data, "builtin:" + name}, err
+// also answer to their paths in the source tree, which an installed program lacks.
+func (c *conversion) givenResource(ctx context.Context, role, location string) (resource, error) {
+	name, builtin := strings.CutPrefix(location, builtinPrefix)
+	if !builtin || role != roleTemplate {
+		data, err := checkpoint.ReadText(location)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return resource{data: data, origin: location}, err
+		}
+		name = strings.TrimSuffix(strings.TrimPrefix(path.Clean(strings.ReplaceAll(location, `\`, "/")), "chat_templates/"), ".jinja")
+		if role != roleTemplate || !slices.Contains(chattemplates.Names(), name) {
+			return c.hubResource(ctx, location, err)
+		}
+		c.notef("there is no file %s, so the built-in template %s is used", location, name)
 	}
+	data, err := chattemplates.Builtin(name)
+	return resource{data: data, origin: builtinPrefix + name}, err
+}
+
+func (c *conversion) hubResource(ctx context.Context, location string, notLocal error) (resource, error) {
+	snapshot, name, err := c.findOnHub(ctx, location, notLocal)
 	if err != nil {
-		return resource{}, fmt.Errorf("--resource %s: %w", role, err)
+		return resource{}, err
 	}
-	return resource{data, path}, nil
+	data, err := checkpoint.OpenRemote(snapshot.ID().String(), snapshot).ReadFile(ctx, name)
+	return resource{data: data, origin: location, hub: snapshot}, err
 }
 
 func checkText(role string, r resource) error {
@@ -112,28 +214,4 @@ func checkText(role string, r resource) error {
 		fault = "is not a JSON object"
 	}
 	return fmt.Errorf("%s %s; fix it, or replace it with --resource %s=PATH", r.origin, fault, role)
-}
-
-// checkPreprocessors holds both preprocessor files to the vision tower's geometry.
-func (c *conversion) checkPreprocessors() error {
-	vision := c.model.Vision
-	if vision == nil {
-		return nil
-	}
-	var errs []error
-	for _, role := range []string{roleImages, roleVideos} {
-		r := c.resources[role]
-		var members map[string]json.RawMessage
-		errs = append(errs, json.Unmarshal(r.data, &members))
-		need := func(key string, want int) {
-			if string(members[key]) != fmt.Sprint(want) {
-				errs = append(errs, fmt.Errorf("%s: %s must be %d, as in the model's vision_config; fix it, or replace it with --resource %s=PATH",
-					r.origin, key, want, role))
-			}
-		}
-		need("patch_size", vision.Patch)
-		need("temporal_patch_size", vision.TemporalPatch)
-		need("merge_size", vision.Merge)
-	}
-	return errors.Join(errs...)
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +10,8 @@ import (
 )
 
 func TestResources(t *testing.T) {
-	const sizes = `{"patch_size": 16, "temporal_patch_size": 2, "merge_size": 2}`
+	const sizes = `{"patch_size": 16, "temporal_patch_size": 2, "merge_size": 2,
+		"image_mean": [0.5, 0.5, 0.5], "image_std": [0.5, 0.5, 0.5], "size": {"shortest_edge": 4096, "longest_edge": 8192}}`
 	templateInConfig := func(member string) func(*variant, *Options) {
 		return func(v *variant, _ *Options) {
 			delete(v.files, roleTemplate)
@@ -42,6 +44,13 @@ func TestResources(t *testing.T) {
 			delete(v.files, roleVideos)
 			v.files["processor_config.json"] = `{"image_processor": {}, "video_processor": ` + sizes + "}"
 		}, roleVideos, sizes, true},
+		{"a built-in template by its name", func(_ *variant, o *Options) { o.Resources = map[string]string{roleTemplate: "builtin:qwen3_6"} },
+			roleTemplate, string(must(chattemplates.Builtin("qwen3_6"))), false},
+		{"a built-in template by a Windows path", func(_ *variant, o *Options) {
+			o.Resources = map[string]string{roleTemplate: `.\chat_templates\qwen3_6.jinja`}
+		}, roleTemplate, string(must(chattemplates.Builtin("qwen3_6"))), false},
+		{"a byte order mark and CRLF", func(v *variant, _ *Options) { v.files[roleGeneration] = "\ufeff{\"eos_token_id\":2002}\r\n" },
+			roleGeneration, "{\"eos_token_id\":2002}\n", true},
 		{"no generation config", func(v *variant, _ *Options) { delete(v.files, roleGeneration) },
 			roleGeneration, "{\n  \"eos_token_id\": [\n    2002,\n    2000\n  ]\n}\n", true},
 		{"stop tokens without the end of a turn", func(v *variant, _ *Options) { v.files[roleGeneration] = `{"eos_token_id":2000,"top_p":0.5}` },
@@ -67,4 +76,27 @@ func TestResources(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWarnsOfASecondTemplate(t *testing.T) {
+	for other, warnings := range map[string]int{"": 0, "{# changed #}": 1} {
+		v, options := newVariant(t), tiny(t, "bf16")
+		v.files["chat_template.json"] = string(must(json.Marshal(map[string]string{"chat_template": v.files[roleTemplate] + other})))
+		options.Model = v.save(t)
+		notes := must(Plan(t.Context(), options)).Notes
+		if len(notes) != warnings || warnings > 0 && !strings.Contains(notes[0], "chat_template.json holds another chat template") {
+			t.Errorf("with %q added, the notes are %q", other, notes)
+		}
+	}
+}
+
+func TestReportsFaultsOfAllResourcesTogether(t *testing.T) {
+	v, options := newVariant(t), tiny(t, "bf16", "text", "vision")
+	delete(v.files, roleImages)
+	v.replace(roleTokenizer, `"NFC"`, `"NFKC"`)
+	v.replace(roleVideos, "0.5", "0.48")
+	v.files[roleTemplate], v.files[roleGeneration] = "{% if %}", `{"eos_token_id": "2002"}`
+	options.Model = v.save(t)
+	_, err := Convert(t.Context(), options)
+	wantError(t, err, "--resource preprocessor_config.json=PATH", "normalizer.type", "image_mean", "cannot render a sample chat", "eos_token_id must be")
 }

@@ -22,8 +22,9 @@ const synthPrefix = "synth:"
 type source struct {
 	*checkpoint.Checkpoint
 	name     string
-	location string // as the user gave it
-	commit   string // of a source on the Hub
+	location string        // as the user gave it
+	commit   string        // of a source on the Hub
+	hub      *hub.Snapshot // likewise
 
 	used map[string]bool // tensors, by their names in the checkpoint
 }
@@ -53,18 +54,11 @@ func (c *conversion) openOnHub(ctx context.Context, s *source) error {
 	if !ok {
 		return fmt.Errorf("%s\nA checkpoint is a path, a Hub id ORG/NAME[@REVISION], or %sCONFIG", notLocal, synthPrefix)
 	}
-	client, err := hub.FromEnvironment()
-	var snapshot *hub.Snapshot
-	if err == nil {
-		client.Note = c.Note
-		client.Progress = func(done, total int64) { c.Progress("downloading", done, total) }
-		snapshot, err = client.Open(ctx, id)
-	}
+	snapshot, err := c.openSnapshot(ctx, id)
 	if err != nil {
 		return fmt.Errorf("%s\nTried as a Hub id: %w", notLocal, err)
 	}
-	c.Note(fmt.Sprintf("using %s from the Hub, at commit %.12s", id.Repo, snapshot.Commit))
-	s.Checkpoint, s.commit = checkpoint.OpenRemote(s.location, snapshot), snapshot.Commit
+	s.Checkpoint, s.commit, s.hub = checkpoint.OpenRemote(s.location, snapshot), snapshot.Commit, snapshot
 	if c.dry {
 		s.Checkpoint = checkpoint.OpenStore(s.location, &headerStore{ctx: ctx, snapshot: snapshot})
 	}

@@ -26,7 +26,7 @@ type Weights struct {
 // may be empty, and matters only for its source rules. With proposalIDs the model
 // has a proposal head of those tokens.
 func OpenWeights(ctx context.Context, options Options, proposalIDs []int32) (*Weights, error) {
-	options.Proposal, options.ProposalRows = len(proposalIDs) > 0, len(proposalIDs)
+	options.Proposal, options.ProposalRows, options.Ranking = len(proposalIDs) > 0, len(proposalIDs), ""
 	c := newConversion(options)
 	c.proposalIDs = proposalIDs
 	if err := c.prepareWeights(ctx); err != nil {

@@ -53,6 +53,9 @@ func (c *Client) Open(ctx context.Context, id ID) (*Snapshot, error) {
 	return s, nil
 }
 
+// ID returns the id that the snapshot was opened by.
+func (s *Snapshot) ID() ID { return s.id }
+
 // Dir returns the cache's folder for this commit.
 func (s *Snapshot) Dir() string { return s.path("snapshots", s.Commit) }
 
