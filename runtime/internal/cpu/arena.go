@@ -18,8 +18,7 @@ type arena struct {
 // hold no pointers.
 func reserve[T any](a *arena, dims ...int) ([]T, error) {
 	var zero T
-	unit := int(unsafe.Sizeof(zero))
-	size := unit
+	size := int(unsafe.Sizeof(zero))
 	for _, dim := range dims {
 		if dim < 1 || dim > math.MaxInt/size {
 			return nil, fmt.Errorf("cannot reserve an array of shape %v", dims)
@@ -32,7 +31,13 @@ func reserve[T any](a *arena, dims ...int) ([]T, error) {
 	}
 	a.regions = append(a.regions, region)
 	a.bytes += int64(size)
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(region))), size/unit), nil
+	return view[T](region), nil
+}
+
+// view returns suitably aligned bytes as an array of T.
+func view[T any](data []byte) []T {
+	var zero T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(zero)))
 }
 
 // grow makes the scratch array at least as large as the given dimensions. Its

@@ -23,7 +23,7 @@ const (
 
 type attentionLayer struct {
 	backend.AttentionSpec
-	cache kvCache
+	cache *kvCache
 	group int // query heads per KV head
 }
 
@@ -32,7 +32,7 @@ func (b *Backend) NewAttention(spec backend.AttentionSpec) (backend.Attention, e
 	if err := checkAttention(spec); err != nil {
 		return nil, err
 	}
-	cache, err := b.newKVCache(spec.KVHeads, spec.HeadDim)
+	cache, err := b.newKVCache(spec)
 	if err != nil {
 		return nil, fmt.Errorf("KV cache: %w", err)
 	}
@@ -41,12 +41,19 @@ func (b *Backend) NewAttention(spec backend.AttentionSpec) (backend.Attention, e
 	return l, errors.Join(
 		grow(&b.arena, &b.attention.queries, b.limits.Columns, spec.OutputWidth()),
 		grow(&b.arena, &b.attention.partials, splitColumns, spec.KVHeads, segments, l.partialSize()),
-		b.pool.growScratch(&b.arena, l.group*segmentTokens+(sweepColumns+1)*l.partialSize()))
+		b.pool.growScratch(&b.arena, l.scratchSize()+(sweepColumns+1)*l.partialSize()))
 }
+
+// scratchSize returns how much of a worker's scratch one segment needs: its scores,
+// and what a quantized cache works in.
+func (l *attentionLayer) scratchSize() int { return l.group*segmentTokens + (l.group+1)*pageTokens }
 
 func checkAttention(s backend.AttentionSpec) error {
 	if min(s.Heads, s.KVHeads, s.HeadDim) < 1 || s.Heads%s.KVHeads != 0 {
 		return fmt.Errorf("%d query heads of size %d cannot share %d KV heads", s.Heads, s.HeadDim, s.KVHeads)
+	}
+	if s.Window < 0 {
+		return fmt.Errorf("a window of %d tokens is not possible", s.Window)
 	}
 	for _, weight := range [][]float32{s.QueryNorm.Weight, s.KeyNorm.Weight} {
 		if weight != nil && len(weight) != s.HeadDim {
@@ -63,7 +70,7 @@ func checkAttention(s backend.AttentionSpec) error {
 // attentionJob is the state of one Attend, which its phases share.
 type attentionJob struct {
 	*attentionLayer
-	out, in  *buffer
+	out, in  *buffer // without out there are no queries
 	columns  []column
 	segments int       // of the step's longest sequence
 	queries  []float32 // [columns, heads, head size], rotated and scaled
@@ -81,31 +88,46 @@ type (
 // Attend implements [backend.Stages].
 func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	j := &b.attention
-	j.attentionLayer, j.out, j.in, j.columns = layer.(*attentionLayer), out.(*buffer), in.(*buffer), b.columns
-	j.segments = 0
+	switch {
+	case !b.appendTokens(out.(*buffer), in.(*buffer), layer.(*attentionLayer)):
+	case len(j.columns) > splitColumns:
+		b.pool.run((*sweepPhase)(j), j.KVHeads*ceilDiv(len(j.columns), sweepColumns))
+	default:
+		b.pool.run((*splitPhase)(j), len(j.columns)*j.KVHeads*j.segments)
+		b.pool.run((*mergePhase)(j), len(j.columns))
+	}
+}
+
+// Append implements [backend.Stages].
+func (b *Backend) Append(in backend.Buffer, layer backend.Attention) {
+	b.appendTokens(nil, in.(*buffer), layer.(*attentionLayer))
+}
+
+// appendTokens starts the attention job, and reports whether the pages sufficed.
+func (b *Backend) appendTokens(out, in *buffer, layer *attentionLayer) bool {
+	j := &b.attention
+	j.attentionLayer, j.out, j.in, j.columns, j.segments = layer, out, in, b.columns, 0
 	for i := range b.step.Spans {
 		span := &b.step.Spans[i]
 		length := span.Start + len(span.Tokens)
 		if len(span.Pages)*pageTokens < length {
 			b.fail("span %d: %d pages do not hold %d tokens", i, len(span.Pages), length)
-			return
+			return false
 		}
 		j.segments = max(j.segments, ceilDiv(length, segmentTokens))
 	}
-	sweeps := ceilDiv(len(j.columns), sweepColumns)
-	b.pool.run((*appendPhase)(j), sweeps)
-	if len(j.columns) > splitColumns {
-		b.pool.run((*sweepPhase)(j), j.KVHeads*sweeps)
-		return
-	}
-	b.pool.run((*splitPhase)(j), len(j.columns)*j.KVHeads*j.segments)
-	b.pool.run((*mergePhase)(j), len(j.columns))
+	b.pool.run((*appendPhase)(j), ceilDiv(len(j.columns), sweepColumns))
+	return true
 }
 
 // run rotates queries and keys, and appends keys and values to the cache.
 func (j *appendPhase) run(w *worker, task int) {
 	dim, pairs := j.HeadDim, len(j.Rope.Frequencies)
-	key, sin, cos := w.scratch[:dim], w.scratch[dim:][:pairs], w.scratch[dim+pairs:][:pairs]
+	key, value, sin, cos := w.scratch[:dim], w.scratch[dim:][:dim], w.scratch[2*dim:][:pairs], w.scratch[2*dim+pairs:][:pairs]
+	heads := j.Heads
+	if j.out == nil {
+		heads = 0
+	}
 	scale := float32(1 / math.Sqrt(float64(dim)))
 	for c := task * sweepColumns; c < min((task+1)*sweepColumns, len(j.columns)); c++ {
 		at, in := j.columns[c], j.in.column(c)
@@ -114,17 +136,19 @@ func (j *appendPhase) run(w *worker, task int) {
 			sine, cosine := math.Sincos(float64(position[j.Rope.Axes[r]]) * frequency)
 			sin[r], cos[r] = float32(sine), float32(cosine)
 		}
-		for h := range j.Heads {
+		for h := range heads {
 			query := j.queries[(c*j.Heads+h)*dim:][:dim]
 			w.normalize(query, in[h*dim:][:dim], &j.QueryNorm)
 			rotate(query, sin, cos)
+			hadamard(query, j.cache.keyRotation)
 			w.scale(query, scale)
 		}
-		keys, values := in[j.Heads*dim:], in[len(in)-j.KVHeads*dim:]
+		keys, values := in[heads*dim:], in[len(in)-j.KVHeads*dim:]
 		for h := range j.KVHeads {
 			w.normalize(key, keys[h*dim:][:dim], &j.KeyNorm)
 			rotate(key, sin, cos)
-			j.cache.put(at, h, key, values[h*dim:][:dim])
+			copy(value, values[h*dim:])
+			j.cache.put(at, h, key, value)
 		}
 	}
 }
@@ -143,14 +167,14 @@ func (p *sweepPhase) run(w *worker, task int) {
 	sweeps := ceilDiv(len(j.columns), sweepColumns)
 	head, first := task/sweeps, (sweeps-1-task%sweeps)*sweepColumns
 	count := min(sweepColumns, len(j.columns)-first)
-	totals := w.scratch[j.group*segmentTokens:]
+	totals := w.scratch[j.scratchSize():]
 	part := j.partialAt(totals, sweepColumns)
 	for segment := range j.segments {
 		for i := range count {
-			switch total := j.partialAt(totals, i); {
-			case segment == 0:
+			switch total, seen := j.partialAt(totals, i), j.visible(first+i); {
+			case segment == seen.firstSegment():
 				j.attendSegment(w, total, first+i, head, segment)
-			case j.sees(first+i, segment):
+			case seen.meets(segment):
 				j.attendSegment(w, part, first+i, head, segment)
 				total.merge(w.kernels, part)
 			}
@@ -164,7 +188,7 @@ func (p *sweepPhase) run(w *worker, task int) {
 func (p *splitPhase) run(w *worker, task int) {
 	j := (*attentionJob)(p)
 	c, head, segment := task/j.segments/j.KVHeads, task/j.segments%j.KVHeads, task%j.segments
-	if j.sees(c, segment) {
+	if j.visible(c).meets(segment) {
 		j.attendSegment(w, j.partialAt(j.partials, task), c, head, segment)
 	}
 }
@@ -172,9 +196,9 @@ func (p *splitPhase) run(w *worker, task int) {
 func (p *mergePhase) run(w *worker, c int) {
 	j := (*attentionJob)(p)
 	for head := range j.KVHeads {
-		first := (c*j.KVHeads + head) * j.segments
-		total := j.partialAt(j.partials, first)
-		for segment := 1; j.sees(c, segment); segment++ {
+		first, seen := (c*j.KVHeads+head)*j.segments, j.visible(c)
+		total := j.partialAt(j.partials, first+seen.firstSegment())
+		for segment := seen.firstSegment() + 1; seen.meets(segment); segment++ {
 			total.merge(w.kernels, j.partialAt(j.partials, first+segment))
 		}
 		j.finish(w, total, c, head)

@@ -20,9 +20,9 @@ import (
 
 // Options choose how a [Backend] computes.
 type Options struct {
-	// Exact keeps activations and the KV cache in FP32. Otherwise quantized
+	// Exact keeps activations and unquantized caches in FP32. Otherwise quantized
 	// weights meet activations as 16-bit integers with one scale per group, and
-	// the cache is BF16.
+	// a cache of type CacheBF16 is BF16.
 	Exact bool
 	// Threads is the number of threads that compute; 0 means one per core.
 	Threads int
@@ -35,22 +35,30 @@ type Backend struct {
 	kernels *kernels
 	pool    *pool
 	arena   arena
+	pages   arena // the KV pool, which can be replaced
+	budget  int64 // the memory that was available at the start
 	closed  bool
+
+	caches    []*kvCache
+	deltaNets []*deltaNetLayer
 
 	// The current step.
 	step    *backend.Step
 	columns []column
 	outputs []int // the column of each output
-	draws   []draw
+	draws   []draws
 	drawn   []int32
 	err     error // the first failure of a stage
 
 	// One stage runs at a time, so all layers share these jobs and their scratch.
 	input     inputJob
 	product   productJob
+	experts   expertsJob
 	attention attentionJob
 	deltaNet  deltaNetJob
 	sampling  samplingJob
+	shortlist shortlistJob
+	pointwise pointwiseJob
 }
 
 var _ backend.Backend = (*Backend)(nil)
@@ -72,7 +80,7 @@ func newBackend(limits backend.Limits, opts Options, k *kernels) (*Backend, erro
 	if opts.Threads == 0 {
 		opts.Threads = runtime.GOMAXPROCS(0)
 	}
-	return &Backend{limits: limits, exact: opts.Exact, kernels: k, pool: newPool(opts.Threads, k)}, nil
+	return &Backend{limits: limits, exact: opts.Exact, kernels: k, budget: availableMemory(), pool: newPool(opts.Threads, k)}, nil
 }
 
 // Run implements [backend.Backend].
@@ -102,7 +110,12 @@ func (b *Backend) fail(format string, args ...any) {
 // includes caches that have not been touched yet.
 func (b *Backend) Device() backend.Device {
 	name := fmt.Sprintf("%s CPU (%s kernels, threads: %d)", runtime.GOARCH, b.kernels.name, b.pool.size())
-	return backend.Device{Kind: "cpu", Name: name, Allocated: b.arena.bytes}
+	device := backend.Device{Kind: "cpu", Name: name, Allocated: b.arena.bytes + b.pages.bytes}
+	device.Free = max(b.budget-device.Allocated, 0)
+	for _, cache := range b.caches {
+		device.PageBytes += int64(cache.pageBytes())
+	}
+	return device
 }
 
 // Close implements [backend.Backend].
@@ -112,7 +125,7 @@ func (b *Backend) Close() error {
 	}
 	b.closed = true
 	b.pool.close()
-	return b.arena.release()
+	return errors.Join(b.arena.release(), b.pages.release())
 }
 
 func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }

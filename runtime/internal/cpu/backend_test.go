@@ -113,7 +113,7 @@ func drawingStep(start, tokens int) *backend.Step {
 	for i := range span.Tokens {
 		span.Tokens[i] = int32((start + i) * 31 % 97)
 	}
-	span.Outputs, span.Draw = 1, &backend.Draw{Temperature: 1, TopK: 20, TopP: 1, Uniform: 0.5}
+	span.Outputs, span.Draws = 1, []backend.Draw{{Temperature: 1, TopK: 20, TopP: 1, Uniform: 0.5}}
 	return step
 }
 
@@ -165,14 +165,14 @@ func TestBadStepsAreRefused(t *testing.T) {
 		"151 columns":         func(_ *backend.Step, span *backend.Span) { span.Tokens = make([]int32, 151) },
 		"no tokens":           func(_ *backend.Step, span *backend.Span) { span.Tokens = nil },
 		"3 outputs":           func(_ *backend.Step, span *backend.Span) { span.Outputs = 3 },
-		"no output":           func(_ *backend.Step, span *backend.Span) { span.Outputs = 0 },
+		"0 outputs to draw":   func(_ *backend.Step, span *backend.Span) { span.Outputs = 0 },
 		"slot 2":              func(_ *backend.Step, span *backend.Span) { span.Slot = 2 },
 		"context of 640":      func(_ *backend.Step, span *backend.Span) { span.Start = 637 },
 		"1 positions":         func(_ *backend.Step, span *backend.Span) { span.Positions = make([][3]int32, 1) },
 		"page 10":             func(_ *backend.Step, span *backend.Span) { span.Pages[0] = 10 },
 		"0 pages do not hold": func(_ *backend.Step, span *backend.Span) { span.Pages = nil },
 		"token 97":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = 97 },
-		"token -1":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = -1 },
+		"token -2":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = -2 },
 	}
 	for text, spoil := range tests {
 		t.Run(text, func(t *testing.T) {

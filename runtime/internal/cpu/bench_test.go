@@ -81,7 +81,7 @@ func BenchmarkAttend(b *testing.B) {
 	layers := make([]backend.Attention, benchBytes/size)
 	for i := range layers {
 		layers[i] = must(c.NewAttention(spec))
-		for at, cached := 0, layers[i].(*attentionLayer).cache.words; at < len(cached); at++ {
+		for at, cached := 0, view[uint16](layers[i].(*attentionLayer).cache.pool); at < len(cached); at++ {
 			cached[at] = toBF16(float32(at%61-30) / 30)
 		}
 	}
@@ -122,7 +122,7 @@ func BenchmarkSample(b *testing.B) {
 	const tokens = 248077
 	c := open(b, backend.Limits{Columns: 1, Outputs: 1, Slots: 1, Context: 1, Pages: 1}, Options{})
 	logits, sampler, step := filled(c, tokens), must(c.NewSampler(tokens)), stepOf(0, 1)
-	step.Spans[0].Outputs, step.Spans[0].Draw = 1, &backend.Draw{Temperature: 1, TopK: 20, TopP: 0.95, Presence: 1.5}
+	step.Spans[0].Outputs, step.Spans[0].Draws = 1, []backend.Draw{{Temperature: 1, TopK: 20, TopP: 0.95, Presence: 1.5}}
 	program := &backend.Program{Issue: func(*backend.Step) { c.Sample(logits, sampler) }}
 	for b.Loop() {
 		must(c.Run(step, program))

@@ -21,6 +21,10 @@ func (b *Backend) NewBuffer(kind backend.BufferKind, width int) (backend.Buffer,
 	if kind == backend.PerOutput {
 		columns = b.limits.Outputs
 	}
+	return b.newBuffer(kind, columns, width)
+}
+
+func (b *Backend) newBuffer(kind backend.BufferKind, columns, width int) (*buffer, error) {
 	values, err := reserve[float32](&b.arena, columns, width)
 	if err != nil {
 		return nil, err
@@ -65,5 +69,18 @@ func (b *Backend) columnsOf(x *buffer) int {
 func (b *Backend) Gather(out, x backend.Buffer) {
 	for i, c := range b.outputs {
 		copy(out.(*buffer).column(i), x.(*buffer).column(c))
+	}
+}
+
+// Fetch implements [backend.Stages].
+func (b *Backend) Fetch(out, src backend.Buffer) {
+	from := src.(*buffer)
+	for c, at := range b.columns {
+		source := at.span.Source + at.offset
+		if source < 0 || source >= len(from.values)/from.width {
+			b.fail("column %d cannot be fetched from a buffer of %d columns", source, len(from.values)/from.width)
+			return
+		}
+		copy(out.(*buffer).column(c), from.column(source))
 	}
 }

@@ -19,6 +19,10 @@ type deltaNetLayer struct {
 	width   int       // ValueDim, padded to a multiple of mixUnit
 	history []float32 // [slots, Taps-1, channels], oldest first
 	states  []float32 // [slots, ValueHeads, KeyDim, width]: S, transposed
+
+	// What each slot's last span left to replay, if it was tentative.
+	recorded []int     // [slots]: its columns
+	records  []float32 // [slots, MaxTentative] of [input | convolved]
 }
 
 // NewDeltaNet implements [backend.Memory].
@@ -26,13 +30,22 @@ func (b *Backend) NewDeltaNet(spec backend.DeltaNetSpec) (backend.DeltaNet, erro
 	if err := checkDeltaNet(spec); err != nil {
 		return nil, err
 	}
-	l := &deltaNetLayer{DeltaNetSpec: spec, width: roundUp(spec.ValueDim, mixUnit)}
-	return l, errors.Join(
+	l := &deltaNetLayer{DeltaNetSpec: spec, width: roundUp(spec.ValueDim, mixUnit), recorded: make([]int, b.limits.Slots)}
+	err := errors.Join(
+		grow(&b.arena, &l.records, b.limits.Slots, backend.MaxTentative, l.recordSize()),
 		grow(&b.arena, &l.history, b.limits.Slots, max(spec.Taps-1, 1), spec.Channels()),
 		grow(&b.arena, &l.states, b.limits.Slots, spec.ValueHeads, spec.KeyDim, l.width),
 		grow(&b.arena, &b.deltaNet.convolved, b.limits.Columns, spec.Channels()),
-		b.pool.growScratch(&b.arena, 2*l.width+2*spec.KeyDim))
+		b.pool.growScratch(&b.arena, l.scratchSize()+spec.KeyDim*l.width))
+	if err != nil {
+		return nil, err
+	}
+	b.deltaNets = append(b.deltaNets, l)
+	return l, nil
 }
+
+// scratchSize returns how much of a worker's scratch one token needs.
+func (l *deltaNetLayer) scratchSize() int { return roundUp(2*l.width+2*l.KeyDim, 16) }
 
 func checkDeltaNet(s backend.DeltaNetSpec) error {
 	if min(s.KeyHeads, s.KeyDim, s.ValueHeads, s.ValueDim, s.Taps) < 1 || s.ValueHeads%s.KeyHeads != 0 {
@@ -64,8 +77,17 @@ type (
 func (b *Backend) Recur(out, in backend.Buffer, layer backend.DeltaNet) {
 	j := &b.deltaNet
 	j.deltaNetLayer, j.backend, j.out, j.in = layer.(*deltaNetLayer), b, out.(*buffer), in.(*buffer)
+	for i := range b.step.Spans {
+		if span := &b.step.Spans[i]; span.Replay > j.recorded[span.Slot] {
+			b.fail("span %d: it replays %d columns but its slot has a record of %d", i, span.Replay, j.recorded[span.Slot])
+			return
+		}
+	}
 	b.pool.run((*convolvePhase)(j), len(b.step.Spans)*ceilDiv(j.Channels(), convolutionChannels))
 	b.pool.run((*recurPhase)(j), len(b.step.Spans)*j.ValueHeads)
+	for i := range b.step.Spans {
+		j.keepRecord(b.span(i))
+	}
 }
 
 func (j *convolvePhase) run(w *worker, task int) {
@@ -84,6 +106,13 @@ func (j *convolvePhase) run(w *worker, task int) {
 	for t := -kept; t < 0 && span.Start == 0; t++ {
 		clear(input(t))
 	}
+	for t := -kept; t < 0 && span.Replay > 0; t++ {
+		if at := t + span.Replay; at < 0 {
+			copy(input(t), input(at))
+		} else {
+			copy(input(t), j.record(span.Slot, at).input[from:])
+		}
+	}
 	for t := range span.Tokens {
 		sum := j.convolved[(first+t)*channels+from:][:n]
 		clear(sum)
@@ -92,7 +121,7 @@ func (j *convolvePhase) run(w *worker, task int) {
 		}
 		w.gate(sum, sum, sum)
 	}
-	for t := -kept; t < 0; t++ {
+	for t := -kept; t < 0 && !span.Tentative; t++ {
 		copy(input(t), input(t+len(span.Tokens)))
 	}
 }
@@ -104,21 +133,30 @@ func (j *recurPhase) run(w *worker, task int) {
 	if span.Start == 0 {
 		clear(state)
 	}
-	for t := range span.Tokens {
-		j.advance(w, state, first+t, head)
+	for t := range span.Replay {
+		j.advance(w, state, j.record(span.Slot, t), head)
+	}
+	if span.Tentative {
+		state = append(w.scratch[j.scratchSize():][:0], state...)
+	}
+	for c := first; c < first+len(span.Tokens); c++ {
+		output := j.advance(w, state, (*deltaNetJob)(j).token(c), head)
+		out, z := j.out.column(c)[head*j.ValueDim:][:j.ValueDim], j.in.column(c)[j.Channels()+head*j.ValueDim:][:j.ValueDim]
+		w.normalize(output, output, &j.Norm)
+		w.gate(out, z, z)
+		w.multiply(out, out, output, 1)
 	}
 }
 
-// advance takes one head's state through column c, and writes the head's output.
+// advance takes one head's state through a token, and returns what the query reads.
 //
 // One pass over the old state S gives both S k and S q. The output then follows
 // without reading the new state: S' q = decay * S q + (k . q) delta.
-func (j *recurPhase) advance(w *worker, state []float32, c, head int) {
-	keyDim, valueDim, channels := j.KeyDim, j.ValueDim, j.Channels()
-	convolved, rest := j.convolved[c*channels:][:channels], j.in.column(c)[channels:]
+func (j *recurPhase) advance(w *worker, state []float32, t recurrentToken, head int) []float32 {
+	keyDim, valueDim := j.KeyDim, j.ValueDim
+	convolved, gates := t.convolved, t.input[j.Channels()+j.OutputWidth():]
 	keyHead := head / (j.ValueHeads / j.KeyHeads)
 	value := convolved[2*j.KeyHeads*keyDim+head*valueDim:][:valueDim]
-	z, gates := rest[head*valueDim:][:valueDim], rest[j.OutputWidth():]
 	decay, beta := j.decay(head, gates[head]), sigmoid(gates[j.ValueHeads+head])
 
 	reads, probes := w.scratch[:2*j.width], w.scratch[2*j.width:][:2*keyDim]
@@ -133,11 +171,7 @@ func (j *recurPhase) advance(w *worker, state []float32, c, head int) {
 	w.blend(delta[:valueDim], value, -beta*decay, beta)
 	w.rankOne(state, key, delta, decay)
 	w.blend(output, delta, decay, w.dot(key, query))
-
-	out := j.out.column(c)[head*valueDim:][:valueDim]
-	w.normalize(output, output, &j.Norm)
-	w.gate(out, z, z)
-	w.multiply(out, out, output, 1)
+	return output
 }
 
 // decay returns the share of a head's state that survives a token.

@@ -27,6 +27,8 @@ type kernels struct {
 	// Mixers.
 	mixFloats func(m *mixture, rows, next []float32)
 	mixBF16   func(m *mixture, rows, next []uint16)
+	mixCodes  [codingCount]func(m *mixture, rows, next []byte)
+	widenFP16 func(dst []float32, src []byte) // whole vectors only
 	rankOne   func(state, left, right []float32, decay float32)
 
 	// Vectors of any length. dst may be one of the sources.
@@ -60,17 +62,19 @@ type streamFunc func(dst []float32, base, high, halves []byte, x []int16, xScale
 // portableKernels run anywhere.
 var portableKernels = kernels{
 	name:     "portable",
-	quantize: [formCount]func([]int16, []float32, []float32){groups64: groups64.quantize, groups32: groups32.quantize},
+	quantize: [formCount]func([]int16, []float32, []float32){groups64: groups64.quantize, groups32: groups32.quantize, a8: a8.quantize},
 	unpack: map[quant.Format]unpackFunc{
 		quant.Q4: unpackNibbles(4), quant.Q5: unpackNibbles(5), quant.Q6: unpackNibbles(6), quant.Q8: unpackBytes,
 	},
 	widenBF16: widenBF16,
-	sumCodes:  [formCount]sumCodesFunc{groups64: groups64.sumCodes, groups32: groups32.sumCodes},
+	sumCodes:  [formCount]sumCodesFunc{groups64: groups64.sumCodes, groups32: groups32.sumCodes, a8: a8.sumCodes},
 	sumFloats: sumFloats,
 	fold:      fold,
 
 	mixFloats: mixFloats,
 	mixBF16:   mixBF16,
+	mixCodes:  [...]func(*mixture, []byte, []byte){int8Codes.mix, int4Codes.mix, fp8Codes.mix},
+	widenFP16: widenFP16,
 	rankOne:   rankOne,
 
 	dot:          dot,

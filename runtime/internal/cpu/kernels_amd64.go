@@ -24,7 +24,7 @@ func whole(x []float32) int { return len(x) / lanes * lanes }
 
 var avx2Kernels = kernels{
 	name:     "AVX2",
-	quantize: [formCount]func([]int16, []float32, []float32){groups64: quantize64AVX2, groups32: quantize32AVX2},
+	quantize: [formCount]func([]int16, []float32, []float32){groups64: quantize64AVX2, groups32: quantize32AVX2, a8: a8.quantize},
 	unpack: map[quant.Format]unpackFunc{
 		quant.Q4: unpackQ4AVX2, quant.Q5: unpackQ5AVX2, quant.Q6: unpackQ6AVX2, quant.Q8: unpackQ8AVX2,
 	},
@@ -32,7 +32,7 @@ var avx2Kernels = kernels{
 		widenBF16AVX2(dst, src, ahead)
 		widenBF16(dst[whole(dst):], src[2*whole(dst):], ahead)
 	},
-	sumCodes: [formCount]sumCodesFunc{groups64: adaptSumCodes(sumCodes64AVX2), groups32: adaptSumCodes(sumCodes32AVX2)},
+	sumCodes: [formCount]sumCodesFunc{groups64: adaptSumCodes(sumCodes64AVX2), groups32: adaptSumCodes(sumCodes32AVX2), a8: adaptSumCodes(sumCodes64AVX2)},
 	sumFloats: func(sums []partialSums, panel *floatPanel, n int, x []float32, stride int) {
 		sumFloatsByThreeAVX2(&sums[0][0][0], len(sums), &panel[0][0], n, &x[0], stride)
 		if done := len(sums) / 3 * 3; done < len(sums) {
@@ -48,6 +48,8 @@ var avx2Kernels = kernels{
 
 	mixFloats: mixByCount(mixFloatsBy1AVX2, mixFloatsBy2AVX2, mixFloatsBy3AVX2, mixFloatsBy4AVX2, mixFloatsBy5AVX2, mixFloatsBy6AVX2),
 	mixBF16:   mixByCount(mixBF16By1AVX2, mixBF16By2AVX2, mixBF16By3AVX2, mixBF16By4AVX2, mixBF16By5AVX2, mixBF16By6AVX2),
+	mixCodes:  portableKernels.mixCodes,
+	widenFP16: widenFP16,
 	rankOne:   rankOneAVX2,
 
 	dot:     func(a, b []float32) float32 { return dotAVX2(a, b) + dot(a[whole(a):], b[whole(a):]) },

@@ -16,12 +16,14 @@ const (
 	floats   form = iota // FP32, for direct formats and for the exact path
 	groups64             // 16-bit integers in nibble order, for Q4, Q5 and Q6
 	groups32             // 16-bit integers in natural order, for Q8
+	a8                   // 8-bit integers in nibble order, for Q4 and Q5 under [backend.Step.A8]
 	formCount
 )
 
 // forms lists the formats of weights, with the form that each takes off the exact path.
 var forms = map[quant.Format]form{
-	quant.BF16: floats, quant.FP32: floats, quant.Q4: groups64, quant.Q5: groups64, quant.Q6: groups64, quant.Q8: groups32,
+	quant.BF16: floats, quant.FP32: floats, quant.FP8: floats, quant.NVFP4: floats,
+	quant.Q4: groups64, quant.Q5: groups64, quant.Q6: groups64, quant.Q8: groups32,
 }
 
 // groupSize returns the number of integers that share a scale.
@@ -52,11 +54,54 @@ func (r *run) planes(row, col int) (base, high, scales []byte) {
 		r.Scales[row*r.rowBytes.scales+units*r.unitBytes.scales:]
 }
 
+// piece returns n values of a row as a matrix of their own. The first column is a
+// multiple of columnPadding.
+func (r *run) piece(row, col, n int) quant.Matrix {
+	piece := r.Slice(row, row+1)
+	units := col / columnPadding
+	piece.Cols, piece.Base, piece.High = n, piece.Base[units*r.unitBytes.base:], piece.High[units*r.unitBytes.high:]
+	if r.Format == quant.NVFP4 {
+		units *= quant.TileRows
+	}
+	if r.Format != quant.FP8 {
+		piece.Scales = piece.Scales[units*r.unitBytes.scales:]
+	}
+	return piece
+}
+
 // matrix is a stack of runs.
 type matrix struct {
 	runs       []run
 	rows, cols int
+	a8         *matrix // what it is under [backend.Step.A8], if that is allowed
 }
+
+// underA8 returns the matrix to use in a step that asks for A8. m may be nil.
+func (m *matrix) underA8() *matrix {
+	if m == nil || m.a8 == nil {
+		return m
+	}
+	return m.a8
+}
+
+// AllowA8 implements [backend.Memory].
+func (b *Backend) AllowA8(w any) error {
+	switch w := w.(type) {
+	case *gatedMatrix:
+		return errors.Join(b.AllowA8(w.gate), b.AllowA8(w.up))
+	case *matrix:
+		w.a8 = &matrix{runs: slices.Clone(w.runs), rows: w.rows, cols: w.cols}
+		for i, r := range w.runs {
+			if r.Format == quant.Q4 || r.Format == quant.Q5 {
+				w.a8.runs[i].form = a8
+			}
+		}
+		return b.reserveInput(w.a8.runs, b.widestStep())
+	}
+	return fmt.Errorf("A8 applies to matrices, not to %T", w)
+}
+
+func (b *Backend) widestStep() int { return max(b.limits.Columns, b.limits.Outputs) }
 
 type gatedMatrix struct{ gate, up *matrix }
 
@@ -97,7 +142,7 @@ func (b *Backend) stack(parts []quant.Matrix) (*matrix, error) {
 		m.runs = append(m.runs, r)
 		m.rows += part.Rows
 	}
-	return m, b.reserveInput(m)
+	return m, b.reserveInput(m.runs, b.widestStep())
 }
 
 // newRun checks the planes' sizes, on which the assembly kernels rely.
@@ -106,23 +151,26 @@ func (b *Backend) newRun(part quant.Matrix, first int) (run, error) {
 	if !ok {
 		return run{}, fmt.Errorf("the CPU backend cannot multiply by weights of format %s", part.Format)
 	}
-	row, rowErr := sizesOf(part.Format, part.Cols)
-	unit, unitErr := sizesOf(part.Format, columnPadding)
-	if err := errors.Join(rowErr, unitErr); err != nil {
+	rows := part.Rows // in the plane of scales
+	if part.Format == quant.NVFP4 {
+		rows = roundUp(part.TileOffset+part.Rows, quant.TileRows)
+	}
+	if _, err := part.Format.Planes([]int64{int64(rows), int64(part.Cols)}); err != nil {
 		return run{}, err
 	}
-	if part.Rows < 1 || len(part.Base)/part.Rows < row.base || len(part.High)/part.Rows < row.high || len(part.Scales)/part.Rows < row.scales {
+	row := sizesOf(part.Format, part.Cols)
+	if part.Rows < 1 || len(part.Base)/part.Rows < row.base || len(part.High)/part.Rows < row.high || len(part.Scales)/rows < row.scales {
 		return run{}, fmt.Errorf("its bytes do not hold a %d x %d matrix of format %s", part.Rows, part.Cols, part.Format)
 	}
 	if b.exact {
 		natural = floats
 	}
-	return run{part, first, natural, row, unit}, nil
+	return run{part, first, natural, row, sizesOf(part.Format, columnPadding)}, nil
 }
 
-func sizesOf(format quant.Format, cols int) (planeSizes, error) {
-	p, err := format.Planes([]int64{1, int64(cols)})
-	return planeSizes{int(p.Base.RowBytes), int(p.High.RowBytes), int(p.Scales.RowBytes)}, err
+func sizesOf(format quant.Format, cols int) (s planeSizes) {
+	s.base, s.high, s.scales = format.RowBytes(cols)
+	return s
 }
 
 // Embed implements [backend.Stages].
@@ -130,6 +178,9 @@ func (b *Backend) Embed(x backend.Buffer, table backend.Matrix) {
 	m := table.(*matrix)
 	for i, c := range b.columns {
 		token := int(c.span.Tokens[c.offset])
+		if token == backend.Injected {
+			continue
+		}
 		at := slices.IndexFunc(m.runs, func(r run) bool { return r.first <= token && token < r.first+r.Rows })
 		if at < 0 {
 			b.fail("token %d is not among the %d rows of the embedding", token, m.rows)

@@ -66,18 +66,18 @@ func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block)
 // streamRows multiplies one column by weights as they stream from memory,
 // with the same result as panels give. It returns how many rows it could do.
 func (w *worker) streamRows(dst []float32, r *run, row int, in *inputJob, column int) int {
-	base, high, scales := r.planes(row, 0)
 	switch {
 	case w.streamCodes == nil:
 		return 0
 	case r.form != floats:
+		base, high, scales := r.planes(row, 0)
 		groups := in.stride / r.form.groupSize()
 		w.streamCodes[r.Format](dst, base, high, scales,
 			in.codes[r.form][column*in.stride:], in.scales[r.form][column*groups:][:groups], w.scratch)
 		return len(dst)
 	case r.Format == quant.BF16 && r.Cols%lanes == 0:
 		rows := len(dst) / panelRows * panelRows
-		w.streamBF16(dst[:rows], base, in.values[column*in.stride:][:r.Cols])
+		w.streamBF16(dst[:rows], r.Base[row*r.rowBytes.base:], in.values[column*in.stride:][:r.Cols])
 		return rows
 	}
 	return 0
@@ -107,12 +107,10 @@ func (w *worker) sumFloatPanels(r *run, in *inputJob, at block) {
 		n := min(panelFloats, r.Cols-col)
 		padded := roundUp(n, lanes)
 		for i := range at.rows {
-			piece := quant.Matrix{Format: r.Format, Rows: 1, Cols: n}
-			piece.Base, piece.High, piece.Scales = r.planes(at.row+i, col)
 			if r.Format == quant.BF16 {
-				w.widenBF16(panel[i][:n], piece.Base, panelRows*r.rowBytes.base)
+				w.widenBF16(panel[i][:n], r.Base[(at.row+i)*r.rowBytes.base+2*col:], panelRows*r.rowBytes.base)
 			} else {
-				piece.DecodeRow(panel[i][:n], 0)
+				r.piece(at.row+i, col, n).DecodeRow(panel[i][:n], 0)
 			}
 			clear(panel[i][n:padded])
 		}

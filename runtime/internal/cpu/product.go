@@ -26,49 +26,67 @@ const (
 
 // NormProject implements [backend.Stages].
 func (b *Backend) NormProject(out, x backend.Buffer, norm backend.Norm, w backend.Matrix) {
-	b.prepareInput(x.(*buffer), norm.(*backend.NormSpec), w.(*matrix))
-	b.project(productJob{out: out.(*buffer), weights: w.(*matrix), epilogue: store})
+	b.project(out.(*buffer), store, b.operandOf(x, norm), w.(*matrix), nil)
 }
 
 // NormSwiGLU implements [backend.Stages].
 func (b *Backend) NormSwiGLU(out, x backend.Buffer, norm backend.Norm, w backend.GatedMatrix) {
 	m := w.(*gatedMatrix)
-	b.prepareInput(x.(*buffer), norm.(*backend.NormSpec), m.gate, m.up)
-	b.project(productJob{out: out.(*buffer), weights: m.gate, up: m.up, epilogue: swiGLU})
+	b.project(out.(*buffer), swiGLU, b.operandOf(x, norm), m.gate, m.up)
 }
 
 // AddProjection implements [backend.Stages].
 func (b *Backend) AddProjection(x backend.Buffer, w backend.Matrix, in backend.Buffer) {
-	b.prepareInput(in.(*buffer), nil, w.(*matrix))
-	b.project(productJob{out: x.(*buffer), weights: w.(*matrix), epilogue: accumulate})
+	b.project(x.(*buffer), accumulate, b.operandOf(in, nil), w.(*matrix), nil)
 }
 
-// productJob multiplies the prepared input. A task is a range of rows.
+func (b *Backend) operandOf(x backend.Buffer, norm backend.Norm) operand {
+	return operand{source: x.(*buffer), norm: normOf(norm), columns: b.columnsOf(x.(*buffer))}
+}
+
+// term is a matrix, or the two of a SwiGLU, with the columns that it multiplies.
+type term struct {
+	weights, up     *matrix
+	column, columns int
+}
+
+// productJob multiplies the prepared input. A task is a range of a term's rows.
 type productJob struct {
-	out         *buffer
-	weights, up *matrix
-	epilogue    epilogue
-	in          *inputJob
-	taskRows    int
+	out      *buffer
+	terms    []term // of one shape
+	epilogue epilogue
+	in       *inputJob
+	taskRows int
 }
 
-func (b *Backend) project(p productJob) {
-	p.in = &b.input
-	if p.in.columns == 0 {
+// project multiplies every column of x by one matrix, or by the two of a SwiGLU.
+func (b *Backend) project(out *buffer, e epilogue, x operand, weights, up *matrix) {
+	if b.step.A8 {
+		weights, up = weights.underA8(), up.underA8()
+	}
+	b.product.terms = append(b.product.terms[:0], term{weights, up, 0, x.columns})
+	b.projectTerms(out, e, x)
+}
+
+// projectTerms computes the terms that have been listed in b.product.
+func (b *Backend) projectTerms(out *buffer, e epilogue, x operand) {
+	p, shape := &b.product, b.product.terms[0].weights
+	if x.columns == 0 {
 		return
 	}
-	if p.weights.cols != p.in.source.width {
+	if shape.cols != x.source.width {
 		// The assembly kernels would read past the input.
-		b.fail("a matrix of %d columns cannot multiply a buffer of width %d", p.weights.cols, p.in.source.width)
+		b.fail("a matrix of %d columns cannot multiply a buffer of width %d", shape.cols, x.source.width)
 		return
 	}
-	share := ceilDiv(p.weights.rows, tasksPerThread*b.pool.size())
-	if p.in.columns > panelRows {
+	b.prepareInput(x, p.terms)
+	share, columns := ceilDiv(shape.rows*len(p.terms), tasksPerThread*b.pool.size()), x.columns/len(p.terms)
+	if columns > panelRows {
 		share = min(share, blockRows) // arithmetic is the limit, so balance comes first
 	}
-	p.taskRows = roundUp(max(share, ceilDiv(minTaskWork, p.weights.cols*p.in.columns)), taskRowUnit)
-	b.product = p
-	b.pool.run(&b.product, ceilDiv(p.weights.rows, p.taskRows))
+	p.out, p.epilogue, p.in = out, e, &b.input
+	p.taskRows = roundUp(max(share, ceilDiv(minTaskWork, shape.cols*columns)), taskRowUnit)
+	b.pool.run(p, len(p.terms)*ceilDiv(shape.rows, p.taskRows))
 }
 
 // block names rows and columns of a product.
@@ -78,13 +96,16 @@ type block struct {
 }
 
 func (p *productJob) run(w *worker, task int) {
-	end := min((task+1)*p.taskRows, p.weights.rows)
-	for c := 0; c < p.in.columns; c += blockColumns {
-		for row := task * p.taskRows; row < end; row += blockRows {
-			at := block{row, min(blockRows, end-row), c, min(blockColumns, p.in.columns-c)}
-			w.multiplyBlock(w.tile.results[:], p.weights, p.in, at)
-			if p.up != nil {
-				w.multiplyBlock(w.tile.upResults[:], p.up, p.in, at)
+	rows := p.terms[0].weights.rows
+	tasks := ceilDiv(rows, p.taskRows)
+	t, first := &p.terms[task/tasks], task%tasks*p.taskRows
+	end := min(first+p.taskRows, rows)
+	for c := 0; c < t.columns; c += blockColumns {
+		for row := first; row < end; row += blockRows {
+			at := block{row, min(blockRows, end-row), t.column + c, min(blockColumns, t.columns-c)}
+			w.multiplyBlock(w.tile.results[:], t.weights, p.in, at)
+			if t.up != nil {
+				w.multiplyBlock(w.tile.upResults[:], t.up, p.in, at)
 			}
 			p.finish(w, at)
 		}

@@ -26,19 +26,33 @@ func (f form) place(i int) int {
 // quantize writes each group of x as integers times a scale. A NaN or an
 // infinity passes into the scale, and so into every product.
 func (f form) quantize(codes []int16, scales, x []float32) {
-	size := f.groupSize()
+	size, limit := f.groupSize(), float32(largestCode)
+	if f == a8 {
+		limit = math.MaxInt8
+	}
 	for g := range scales {
 		group := x[g*size:][:size]
-		var peakBits uint32
-		for _, v := range group {
-			peakBits = max(peakBits, math.Float32bits(v)&^(1<<31))
-		}
-		peak := math.Float32frombits(peakBits)
-		scales[g] = peak / largestCode
-		inverse := largestCode / max(peak, smallestPeak)
+		peak := peakOf(group)
+		scales[g] = peak / limit
+		inverse := limit / max(peak, smallestPeak)
 		for i, v := range group {
 			codes[g*size+f.place(i)] = int16(math.RoundToEven(float64(float32(v * inverse))))
 		}
+	}
+}
+
+// peakOf returns the largest magnitude in x, which is NaN if any value is.
+func peakOf(x []float32) float32 {
+	var bits uint32
+	for _, v := range x {
+		bits = max(bits, math.Float32bits(v)&^(1<<31))
+	}
+	return math.Float32frombits(bits)
+}
+
+func widenFP16(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = halfAt(src, i)
 	}
 }
 

@@ -2,14 +2,16 @@ package cpu
 
 import (
 	"errors"
-	"math"
 
 	"ninferkit/runtime/internal/backend"
 )
 
+// longestShortlist is the most tokens that Shortlist lists.
+const longestShortlist = 64
+
 type sampler struct {
 	tokens     int
-	counts     []int32     // [slots, tokens]: draws since the slot's first
+	counts     []int32     // [slots, tokens]
 	candidates []candidate // [slots, tokens]; a draw touches only as many as it keeps
 }
 
@@ -21,117 +23,88 @@ func (b *Backend) NewSampler(tokens int) (backend.Sampler, error) {
 		grow(&b.arena, &s.candidates, b.limits.Slots, tokens))
 }
 
-// draw is a span's request for a token.
-type draw struct {
-	*backend.Draw
-	slot, output int
+// draws is a span that asks for tokens, with the places of its first draw among
+// the step's outputs and results.
+type draws struct {
+	span           *backend.Span
+	output, result int
 }
 
-// samplingJob makes a step's draws, one per task.
+// samplingJob makes a step's draws. A task is a span.
 type samplingJob struct {
 	*sampler
 	logits *buffer
-	draws  []draw
+	draws  []draws
 	drawn  []int32
 }
 
 // Sample implements [backend.Stages].
 func (b *Backend) Sample(logits backend.Buffer, s backend.Sampler) {
 	b.sampling = samplingJob{s.(*sampler), logits.(*buffer), b.draws, b.drawn}
+	for _, d := range b.draws {
+		for i := range d.span.Draws {
+			if mask := d.span.Draws[i].Mask; mask != nil && 32*len(mask) < b.sampling.tokens {
+				b.fail("a mask of %d words does not cover %d tokens", len(mask), b.sampling.tokens)
+				return
+			}
+		}
+	}
 	b.pool.run(&b.sampling, len(b.draws))
 }
 
 func (j *samplingJob) run(_ *worker, task int) {
-	d := j.draws[task]
-	counts := j.counts[d.slot*j.tokens:][:j.tokens]
-	if d.First {
+	at, span := j.draws[task], j.draws[task].span
+	counts := j.counts[span.Slot*j.tokens:][:j.tokens]
+	if span.ResetCounts {
 		clear(counts)
 	}
-	keep := 1
-	if d.Temperature > 0 {
-		keep = min(max(d.TopK, 1), j.tokens)
+	count(counts, span.Counted, 1)
+	drafts := span.Tokens[len(span.Tokens)-len(span.Draws)+1:]
+	for i := range span.Draws {
+		d, keep := &span.Draws[i], 1
+		if d.Temperature > 0 {
+			keep = min(max(d.TopK, 1), j.tokens)
+		}
+		room := ranking(j.candidates[span.Slot*j.tokens:][:keep])
+		j.drawn[at.result+i] = room.fill(j.logits.column(at.output + i)[:j.tokens], counts, d).choose(d)
+		count(counts, drafts[i:min(i+1, len(drafts))], 1)
 	}
-	best := ranking(j.candidates[d.slot*j.tokens:][:keep])
-	if !best.fill(j.logits.column(d.output)[:j.tokens], counts, d.Draw) {
-		j.drawn[task] = backend.NoToken
+	count(counts, drafts, -1)
+}
+
+// count adds n to the count of each token that could be drawn.
+func count(counts, tokens []int32, n int32) {
+	for _, token := range tokens {
+		if token >= 0 && int(token) < len(counts) {
+			counts[token] += n
+		}
+	}
+}
+
+// shortlistJob ranks logits. A task is an output.
+type shortlistJob struct {
+	out, logits *buffer
+	tokens      int
+}
+
+// Shortlist implements [backend.Stages].
+func (b *Backend) Shortlist(out, logits backend.Buffer, s backend.Sampler) {
+	b.shortlist = shortlistJob{out.(*buffer), logits.(*buffer), s.(*sampler).tokens}
+	if k := b.shortlist.out.width / 2; k < 1 || k > min(longestShortlist, b.shortlist.tokens) {
+		b.fail("cannot list the best %d of %d tokens; the limit is %d", k, b.shortlist.tokens, longestShortlist)
 		return
 	}
-	token := best.choose(d.Draw)
-	counts[token]++
-	j.drawn[task] = token
+	b.pool.run(&b.shortlist, len(b.outputs))
 }
 
-type candidate struct {
-	score float32
-	token int32
-}
-
-func (c candidate) worseThan(other candidate) bool {
-	return c.score < other.score || c.score == other.score && c.token > other.token
-}
-
-// ranking holds the best tokens of a column. While it is being filled it is a
-// heap with the worst on top, so that most tokens cost one comparison.
-type ranking []candidate
-
-// fill ranks the len(r) best tokens after penalties, best first. It returns
-// false if a logit is not finite.
-func (r ranking) fill(logits []float32, counts []int32, d *backend.Draw) bool {
-	for i := range r {
-		r[i] = candidate{float32(math.Inf(-1)), 0}
-	}
-	for token, score := range logits {
-		if score-score != 0 {
-			return false
-		}
-		if n := counts[token]; n > 0 {
-			score = score - d.Presence - float32(d.Frequency*float32(n))
-		}
-		if score > r[0].score {
-			r.replaceWorst(candidate{score, int32(token)})
+func (j *shortlistJob) run(_ *worker, output int) {
+	var room [longestShortlist]candidate
+	out, k := j.out.column(output), j.out.width/2
+	best := ranking(room[:k]).fill(j.logits.column(output)[:j.tokens], nil, &backend.Draw{})
+	for i := range k {
+		out[i], out[k+i] = backend.NoToken, 0
+		if best != nil {
+			out[i], out[k+i] = float32(best[i].token), best[i].score
 		}
 	}
-	for n := len(r) - 1; n > 0; n-- {
-		last := r[n]
-		r[n] = r[0]
-		r[:n].replaceWorst(last)
-	}
-	return true
-}
-
-func (r ranking) replaceWorst(c candidate) {
-	at := 0
-	for child := 1; child < len(r); child = 2*at + 1 {
-		if child+1 < len(r) && r[child+1].worseThan(r[child]) {
-			child++
-		}
-		if !r[child].worseThan(c) {
-			break
-		}
-		r[at], at = r[child], child
-	}
-	r[at] = c
-}
-
-// choose draws from the ranked tokens, whose scores it turns into weights.
-func (r ranking) choose(d *backend.Draw) int32 {
-	if len(r) == 1 {
-		return r[0].token
-	}
-	peak, total := float64(r[0].score), 0.0
-	for i := range r {
-		r[i].score = float32(math.Exp((float64(r[i].score) - peak) / float64(d.Temperature)))
-		total += float64(r[i].score)
-	}
-	n, kept := 1, float64(r[0].score)
-	for ; n < len(r) && r[n].score >= d.MinP && kept < float64(d.TopP)*total; n++ {
-		kept += float64(r[n].score)
-	}
-	running := 0.0
-	for _, c := range r[:n-1] {
-		if running += float64(c.score); running > float64(d.Uniform)*kept {
-			return c.token
-		}
-	}
-	return r[n-1].token
 }

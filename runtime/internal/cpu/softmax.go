@@ -34,47 +34,74 @@ func (p partial) merge(k *kernels, next partial) {
 	}
 }
 
-// sees reports whether a segment holds a token that column c attends to.
-func (j *attentionJob) sees(c, segment int) bool {
-	return segment*segmentTokens <= j.columns[c].index()
+// interval is a range of a sequence's tokens.
+type interval struct{ from, to int }
+
+func (v interval) firstSegment() int { return v.from / segmentTokens }
+
+// within returns the part of v among n tokens from first on, counted from there.
+func (v interval) within(first, n int) interval {
+	return interval{max(v.from-first, 0), min(v.to-first, n)}
+}
+
+func (v interval) meets(segment int) bool {
+	part := v.within(segment*segmentTokens, segmentTokens)
+	return part.from < part.to
+}
+
+// visible returns the tokens that column c attends to.
+func (j *attentionJob) visible(c int) interval {
+	at := j.columns[c]
+	v := interval{0, at.index() + 1}
+	if j.Bidirectional {
+		v.to = at.span.Start + len(at.span.Tokens)
+	}
+	if j.Window > 0 {
+		v = interval{max(at.index()+1-j.Window, 0), min(v.to, at.index()+j.Window)}
+	}
+	return v
 }
 
 // attendSegment sets dst to column c's attention over one segment. It uses the
 // start of the worker's scratch.
 func (j *attentionJob) attendSegment(w *worker, dst partial, c, head, segment int) {
-	at, cache, m := j.columns[c], &j.cache, &w.mixture
-	tokens := min(segmentTokens, at.index()+1-segment*segmentTokens)
-	pages := at.span.Pages[segment*segmentPages:][:ceilDiv(tokens, pageTokens)]
+	cache, seen := j.cache, j.visible(c).within(segment*segmentTokens, segmentTokens)
+	skipped := seen.from / pageTokens
+	pages := j.columns[c].span.Pages[segment*segmentPages:][skipped:ceilDiv(seen.to, pageTokens)]
+	seen = seen.within(skipped*pageTokens, segmentTokens)
 	// tile lists the segment's keys and then its values, in the order of reading.
-	tile := func(i int) int {
+	tile := func(i int) []byte {
 		if i < len(pages) {
 			return cache.keyTile(pages[i], head)
 		}
 		return cache.valueTile(pages[min(i-len(pages), len(pages)-1)], head)
 	}
-	scores := w.scratch[:j.group*segmentTokens]
+	scores, spare := w.scratch[:j.group*segmentTokens], w.scratch[j.group*segmentTokens:]
 
-	// Scores past the column's own token come from stale keys, and are not read.
+	// The scores of unseen tokens may come from stale keys, and are not read.
 	clear(scores)
-	*m = mixture{
-		weights: j.queries[(c*j.Heads+head*j.group)*j.HeadDim:], weightStride: j.HeadDim,
-		sumStride: segmentTokens, count: j.group, depth: j.HeadDim, width: pageTokens,
-	}
+	queries := j.queries[(c*j.Heads+head*j.group)*j.HeadDim:]
 	for i := range pages {
-		m.sums = scores[i*pageTokens:]
-		cache.mix(w.kernels, m, tile(i), tile(i+1))
+		w.mixture = mixture{
+			weights: queries, weightStride: j.HeadDim, sums: scores[i*pageTokens:], sumStride: segmentTokens,
+			count: j.group, depth: j.HeadDim, width: pageTokens,
+		}
+		cache.mixKeys(w, tile(i), tile(i+1), spare)
 	}
 	for q := range j.group {
-		row := scores[q*segmentTokens:][:tokens]
+		row := scores[q*segmentTokens:][seen.from:seen.to]
 		dst.peaks[q] = w.largest(row)
 		dst.sums[q] = w.exponentiate(row, dst.peaks[q])
 	}
 
 	clear(dst.values)
-	*m = mixture{sums: dst.values, sumStride: cache.width, weightStride: segmentTokens, count: j.group, width: cache.width}
 	for i := range pages {
-		m.weights, m.depth = scores[i*pageTokens:], min(pageTokens, tokens-i*pageTokens)
-		cache.mix(w.kernels, m, tile(len(pages)+i), tile(len(pages)+i+1))
+		rows := seen.within(i*pageTokens, pageTokens)
+		w.mixture = mixture{
+			weights: scores[i*pageTokens+rows.from:], weightStride: segmentTokens, sums: dst.values, sumStride: cache.width,
+			count: j.group, depth: rows.to - rows.from, width: cache.width,
+		}
+		cache.mixValues(w, tile(len(pages)+i), tile(len(pages)+i+1), rows.from, spare)
 	}
 }
 
@@ -85,6 +112,7 @@ func (j *attentionJob) finish(w *worker, total partial, c, head int) {
 		out := j.out.column(c)[offset:][:j.HeadDim]
 		copy(out, total.values[q*j.cache.width:])
 		w.scale(out, 1/total.sums[q])
+		hadamard(out, j.cache.valueRotation)
 		if j.Gated {
 			w.gate(out, out, j.in.column(c)[(j.Heads+j.KVHeads)*j.HeadDim+offset:][:j.HeadDim])
 		}

@@ -53,8 +53,14 @@ func (b *Backend) checkSpan(span *backend.Span) error {
 		return fmt.Errorf("it has %d positions for %d tokens", len(span.Positions), n)
 	case span.Outputs < 0 || span.Outputs > n:
 		return fmt.Errorf("it has %d outputs for %d tokens", span.Outputs, n)
-	case span.Draw != nil && span.Outputs == 0:
-		return errors.New("it asks for a token but has no output to draw from")
+	case len(span.Draws) > span.Outputs:
+		return fmt.Errorf("it asks for %d tokens but has %d outputs to draw from", len(span.Draws), span.Outputs)
+	case len(span.Draws) == 0 && (len(span.Counted) > 0 || span.ResetCounts):
+		return errors.New("it changes its slot's counts but draws nothing")
+	case span.Tentative && n > backend.MaxTentative:
+		return fmt.Errorf("a tentative span has at most %d tokens, not %d", backend.MaxTentative, n)
+	case span.Replay < 0 || span.Replay > span.Start:
+		return fmt.Errorf("%d tokens before index %d cannot be replayed", span.Replay, span.Start)
 	}
 	for _, page := range span.Pages {
 		if page < 0 || int(page) >= b.limits.Pages {
@@ -76,8 +82,10 @@ func (b *Backend) begin(step *backend.Step) {
 			}
 			b.columns = append(b.columns, column{span, offset})
 		}
-		if span.Draw != nil {
-			b.draws = append(b.draws, draw{Draw: span.Draw, slot: span.Slot, output: len(b.outputs) - 1})
+		if len(span.Draws) > 0 {
+			b.draws = append(b.draws, draws{span: span, output: len(b.outputs) - len(span.Draws), result: len(b.drawn)})
+		}
+		for range span.Draws {
 			b.drawn = append(b.drawn, backend.NoToken)
 		}
 	}

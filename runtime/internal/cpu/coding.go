@@ -1,0 +1,204 @@
+package cpu
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/x448/float16"
+
+	"ninferkit/format/quant"
+)
+
+// coding is the way in which a quantized cache stores its keys or its values.
+//
+// A tile holds a square of codes for each run of 64 values of a head, and then
+// rows of FP16 scales, one scale for each token. The rows of a square are tokens
+// in a tile of values, and its columns are in a tile of keys. Attention mixes the
+// bare codes, and applies the scales to the far fewer scores.
+type coding int
+
+const (
+	int8Codes coding = iota // a row of scales for each square
+	int4Codes               // likewise; byte n of a row holds columns n and n+32, the first in its low half
+	fp8Codes                // one row of scales for the tile
+	codingCount
+)
+
+const (
+	square        = pageTokens
+	scaleRowBytes = 2 * pageTokens
+	largestE4M3   = 448
+	// fp8Unit is the value of a code that the kernels take for 1. They read E4M3 as
+	// FP16, whose exponent has a larger bias.
+	fp8Unit = 256
+)
+
+func (c coding) rowBytes() int {
+	if c == int4Codes {
+		return square / 2
+	}
+	return square
+}
+
+// scaleSpan returns how many values of a head share a scale.
+func (c coding) scaleSpan(dim int) int {
+	if c == fp8Codes {
+		return dim
+	}
+	return square
+}
+
+func (c coding) tileBytes(dim int) int { return dim*c.rowBytes() + dim/c.scaleSpan(dim)*scaleRowBytes }
+
+// scales returns the stored scales that apply to a head's value i.
+func (c coding) scales(tile []byte, dim, i int) []byte {
+	return tile[dim*c.rowBytes()+i/c.scaleSpan(dim)*scaleRowBytes:][:scaleRowBytes]
+}
+
+// scaleFor returns the scale of values whose largest magnitude is peak.
+func (c coding) scaleFor(peak float32) float16.Float16 {
+	switch {
+	case c == int8Codes:
+		peak /= 127
+	case c == int4Codes:
+		peak /= 7
+	case peak != 0:
+		peak = min(max(peak/largestE4M3, 0x1p-24), 65504) + (peak - peak) // an infinity must not pass for a number
+	}
+	return float16.Fromfloat32(peak)
+}
+
+// encode stores one token's x in a tile. In each square, its codes start at offset
+// and are stride apart. A NaN or an infinity passes into the scale.
+func (c coding) encode(tile []byte, token int, x []float32, offset, stride int) {
+	var inverse float32
+	for from := 0; from < len(x); from += square {
+		if span := c.scaleSpan(len(x)); from%span == 0 {
+			scale := c.scaleFor(peakOf(x[from:][:span]))
+			binary.LittleEndian.PutUint16(c.scales(tile, len(x), from)[2*token:], scale.Bits())
+			if inverse = 0; scale != 0 {
+				inverse = 1 / scale.Float32()
+			}
+		}
+		codes := tile[from*c.rowBytes():]
+		for i, v := range x[from:][:square] {
+			c.store(codes, offset+i*stride, float32(v*inverse))
+		}
+	}
+}
+
+// store rounds v to the code at a place of a square.
+func (c coding) store(codes []byte, at int, v float32) {
+	switch c {
+	case int8Codes:
+		codes[at] = byte(min(max(nearest(v), -127), 127))
+	case int4Codes:
+		pair, shift := &codes[at/square*(square/2)+at%(square/2)], at%square/(square/2)*4
+		*pair = *pair&^(15<<shift) | byte(min(max(nearest(v), -7), 7))&15<<shift
+	default:
+		codes[at] = toE4M3(v)
+	}
+}
+
+// nearest rounds a value below 2^22, ties to even: the sum's last place is 1.
+func nearest(v float32) int32 {
+	const bias = 0x1.8p23
+	return int32(math.Float32bits(v+bias) - math.Float32bits(bias))
+}
+
+// toE4M3 rounds to the nearest code, ties to even, and saturates.
+func toE4M3(v float32) byte {
+	bits := math.Float32bits(v)
+	magnitude := min(bits&^(1<<31), math.Float32bits(largestE4M3))
+	// Counted in steps of its binade, a value is its code less the binades below.
+	binade := max(int32(magnitude>>23)-127, -6)
+	perStep := math.Float32frombits(uint32(127+3-binade) << 23)
+	return byte(bits>>31<<7) | byte((binade+6)<<3+nearest(float32(math.Float32frombits(magnitude)*perStep)))
+}
+
+// mix is mixFloats for the rows of a square.
+func (c coding) mix(m *mixture, rows, _ []byte) {
+	var row [square]float32
+	for i := range m.depth {
+		for n, code := range rows[i*c.rowBytes():][:c.rowBytes()] {
+			switch c {
+			case int8Codes:
+				row[n] = float32(int8(code))
+			case int4Codes:
+				row[n], row[n+square/2] = float32(int8(code<<4)>>4), float32(int8(code)>>4)
+			default:
+				row[n] = quant.E4M3(code) / fp8Unit
+			}
+		}
+		for q := range m.count {
+			blend(m.sums[q*m.sumStride:][:square], row[:], 1, m.weights[q*m.weightStride+i])
+		}
+	}
+}
+
+// widenScales sets dst to the factors of the codes for a head's value i.
+func (c coding) widenScales(k *kernels, dst []float32, tile []byte, dim, i int) {
+	k.widenFP16(dst, c.scales(tile, dim, i))
+	if c == fp8Codes {
+		k.scale(dst, fp8Unit)
+	}
+}
+
+// following returns what is read after the square of a head's value i.
+func (c coding) following(tile, next []byte, dim, i int) []byte {
+	if i+square < dim {
+		return tile[(i+square)*c.rowBytes():]
+	}
+	return next
+}
+
+// mixKeys is [kvCache.mixKeys].
+func (c coding) mixKeys(w *worker, tile, next []byte, spare []float32) {
+	m, whole := &w.mixture, w.mixture
+	scales, scores := spare[:square], spare[square:][:m.count*square]
+	m.sums, m.sumStride, m.depth = scores, square, square
+	for i := 0; i < whole.depth; i += square {
+		clear(scores)
+		m.weights = whole.weights[i:]
+		w.mixCodes[c](m, tile[i*c.rowBytes():], c.following(tile, next, whole.depth, i))
+		c.widenScales(w.kernels, scales, tile, whole.depth, i)
+		for q := range m.count {
+			w.multiplyAdd(whole.sums[q*whole.sumStride:][:square], scores[q*square:], scales)
+		}
+	}
+}
+
+// mixValues is [kvCache.mixValues].
+func (c coding) mixValues(w *worker, tile, next []byte, token int, spare []float32) {
+	m, whole := &w.mixture, w.mixture
+	scales, weights := spare[:square], spare[square:]
+	m.weights, m.weightStride, m.width = weights, square, square
+	for i := 0; i < whole.width; i += square {
+		c.widenScales(w.kernels, scales, tile, whole.width, i)
+		for q := range m.count {
+			w.multiply(weights[q*square:][:m.depth], whole.weights[q*whole.weightStride:], scales[token:], 1)
+		}
+		m.sums = whole.sums[i:]
+		w.mixCodes[c](m, tile[(i+token)*c.rowBytes():], c.following(tile, next, whole.width, i))
+	}
+}
+
+// hadamard applies the orthonormal Hadamard transform to each run of n values of x.
+// n is a power of two, or 0 for no transform.
+func hadamard(x []float32, n int) {
+	if n == 0 {
+		return
+	}
+	for half := 1; half < n; half *= 2 {
+		for i := 0; i < len(x); i += 2 * half {
+			low, high := x[i:][:half], x[i+half:][:half]
+			for k, a := range low {
+				low[k], high[k] = a+high[k], a-high[k]
+			}
+		}
+	}
+	scale := float32(1 / math.Sqrt(float64(n)))
+	for i := range x {
+		x[i] *= scale
+	}
+}
