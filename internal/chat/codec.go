@@ -1,5 +1,5 @@
 // Package chat turns a conversation into prompt tokens, and generated tokens
-// into reasoning and answer text. It knows no protocol and runs no model.
+// into reasoning, answer text and tool calls. It knows no protocol and runs no model.
 //
 // [Load] builds a [Codec] from an artifact's text resources. [Codec.Encode]
 // makes the [Prompt] for a [Request], and [Codec.NewDecoder] reads the reply.

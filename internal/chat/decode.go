@@ -13,9 +13,9 @@ type Delta struct {
 
 // A Decoder turns the tokens of one reply into text, as they are generated.
 //
-// It holds back whatever might yet become </think>, a stop string or a whole
-// character, so the deltas are valid UTF-8 and add up to the same reasoning and
-// content however the text was split into tokens.
+// It holds back whatever might yet become </think>, a stop string, a tool call or
+// a whole character, so the deltas are valid UTF-8 and add up to the same reply
+// however the text was split into tokens.
 type Decoder struct {
 	codec       *Codec
 	keepSpecial bool
@@ -23,6 +23,7 @@ type Decoder struct {
 	unfinished string  // the first bytes of a character
 	marker     *finder // finds the end of reasoning
 	stops      *finder
+	calls      *callFilter // nil without tools
 
 	reasoning       bool
 	skipSpace       bool // between the reasoning and the answer
@@ -33,13 +34,17 @@ type Decoder struct {
 // NewDecoder returns a decoder for the reply to a prompt. The reply ends before
 // the first stop string to be completed, in the reasoning or in the answer.
 func (c *Codec) NewDecoder(prompt Prompt, stop []string) *Decoder {
-	return &Decoder{
+	d := &Decoder{
 		codec:       c,
 		keepSpecial: prompt.usesTools,
 		marker:      newFinder(thinkClose),
 		stops:       newFinder(stop...),
 		reasoning:   prompt.Thinking,
 	}
+	if len(prompt.tools) > 0 {
+		d.calls = &callFilter{tools: prompt.tools, inReasoning: !prompt.constrained, marker: newFinder(callOpen)}
+	}
+	return d
 }
 
 // Add takes the next token. A stop token has no text, nor has any other special
@@ -66,9 +71,9 @@ func (d *Decoder) Flush() Delta {
 		delta, d.unfinished = d.route(string(utf8.RuneError)), ""
 	}
 	if d.reasoning {
-		delta.Reasoning += d.untilStop(d.marker.release()) + d.stops.release()
+		delta.Reasoning += d.calls.reasoning(d.untilStop(d.marker.release())+d.stops.release()) + d.calls.endInReasoning()
 	} else {
-		delta.Content += d.stops.release()
+		delta.Content += d.calls.answer(d.stops.release()) + d.calls.endInAnswer()
 	}
 	return delta
 }
@@ -76,6 +81,18 @@ func (d *Decoder) Flush() Delta {
 // Stopped returns the stop string that has ended the reply, if one has. Further
 // tokens are then ignored.
 func (d *Decoder) Stopped() (stop string, ok bool) { return d.stop, d.stop != "" }
+
+// Calls returns the tool calls of a reply that has been flushed. If there are none
+// because their markup was faulty and so stayed text, it says why.
+func (d *Decoder) Calls() ([]ToolCall, CallFault) {
+	if d.calls == nil {
+		return nil, ""
+	}
+	return d.calls.calls, d.calls.fault
+}
+
+// Answering reports whether the reply is past its reasoning and the space after it.
+func (d *Decoder) Answering() bool { return !d.reasoning && !d.skipSpace }
 
 // ReasoningTokens returns how many tokens were reasoning, </think> included.
 func (d *Decoder) ReasoningTokens() int { return d.reasoningTokens }
@@ -85,17 +102,17 @@ func (d *Decoder) route(text string) Delta {
 	var delta Delta
 	if d.reasoning {
 		thought, marker, rest := d.marker.feed(text)
-		if delta.Reasoning = d.untilStop(thought); marker == "" {
+		if delta.Reasoning = d.calls.reasoning(d.untilStop(thought)); marker == "" || d.stop != "" {
 			return delta
 		}
-		delta.Reasoning += d.stops.release()
+		delta.Reasoning += d.calls.release() + d.stops.release()
 		d.reasoning, d.skipSpace, text = false, true, rest
 	}
 	if d.skipSpace {
 		text = strings.TrimLeft(text, " \t\n\v\f\r")
 		d.skipSpace = text == ""
 	}
-	delta.Content = d.untilStop(text)
+	delta.Content = d.calls.answer(d.untilStop(text))
 	return delta
 }
 

@@ -28,7 +28,14 @@ func (c *Codec) Encode(r Request) (Prompt, error) {
 	if len(tokens) == 0 {
 		return Prompt{}, refuse(CodeInvalidPrompt, "messages", "the chat template made an empty prompt of the conversation")
 	}
-	return Prompt{Tokens: tokens, Thinking: c.endsThinking(tokens, out.text), usesTools: usesTools(&r)}, nil
+	prompt := Prompt{
+		Tokens: tokens, Thinking: c.endsThinking(tokens, out.text),
+		usesTools: usesTools(&r), constrained: r.Constrained, tools: newToolset(r.Tools),
+	}
+	for _, m := range r.Messages {
+		prompt.Media = append(prompt.Media, m.Media...)
+	}
+	return prompt, nil
 }
 
 // variables returns what the template is given, with all request text escaped.
@@ -37,8 +44,8 @@ func (c *Codec) variables(r *Request) (ordered.Object, error) {
 	if last < 0 {
 		return nil, refuse(CodeInvalidPrompt, "messages", "the conversation needs at least one message")
 	}
-	if r.Continue && (r.Messages[last].Role != Assistant || len(r.Messages[last].ToolCalls) > 0) {
-		return nil, refuse(CodeInvalidPrompt, "messages", "only an assistant message without tool calls can be continued")
+	if r.Continue && (r.Messages[last].Role != Assistant || len(r.Messages[last].ToolCalls)+len(r.Messages[last].Media) > 0) {
+		return nil, refuse(CodeInvalidPrompt, "messages", "only an assistant message without tool calls or media can be continued")
 	}
 	variables, err := c.options(r)
 	if err != nil {
@@ -67,7 +74,7 @@ func (c *Codec) variables(r *Request) (ordered.Object, error) {
 	return variables, nil
 }
 
-func turn(role Role, content string) ordered.Object {
+func turn(role Role, content any) ordered.Object {
 	return ordered.Object{{Key: "role", Value: string(role)}, {Key: "content", Value: content}}
 }
 
@@ -101,8 +108,10 @@ func (c *Codec) message(m Message, continued bool) (ordered.Object, error) {
 }
 
 // content escapes a message's text, sparing what the template needs to see.
-func (c *Codec) content(m Message, continued bool) string {
+func (c *Codec) content(m Message, continued bool) any {
 	switch {
+	case len(m.Media) > 0:
+		return c.parts(m)
 	case continued:
 		return c.escapeAroundThinking(m.Content) + string(markCut) + " "
 	case m.Role == User:
@@ -111,6 +120,28 @@ func (c *Codec) content(m Message, continued bool) string {
 		return c.escapeAroundThinking(m.Content) // the template removes both tags
 	}
 	return c.escape(m.Content)
+}
+
+// parts lists a message's text and media as templates expect them.
+func (c *Codec) parts(m Message) []any {
+	var parts []any
+	done := 0
+	textUpTo := func(end int) {
+		if end > done {
+			parts = append(parts, ordered.Object{{Key: "type", Value: "text"}, {Key: "text", Value: c.escape(m.Content[done:end])}})
+		}
+		done = end
+	}
+	for _, item := range m.Media {
+		textUpTo(item.At)
+		kind := "image"
+		if item.Video {
+			kind = "video"
+		}
+		parts = append(parts, ordered.Object{{Key: "type", Value: kind}})
+	}
+	textUpTo(len(m.Content))
+	return parts
 }
 
 // toolValue gives a tool the same members in the same order whatever protocol

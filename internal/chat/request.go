@@ -21,6 +21,7 @@ const (
 type Message struct {
 	Role    Role
 	Content string
+	Media   []Attachment // in order
 
 	Reasoning string     // of an assistant
 	ToolCalls []ToolCall // of an assistant
@@ -28,7 +29,14 @@ type Message struct {
 	ToolCallID string // of a tool result
 }
 
-// A ToolCall is a call that the assistant made earlier.
+// An Attachment is an image or a video in a message.
+type Attachment struct {
+	At    int // the bytes of the message's content that come before it
+	Video bool
+	URL   string
+}
+
+// A ToolCall is a call that the assistant made. The decoder leaves ID empty.
 type ToolCall struct {
 	ID        string
 	Name      string
@@ -47,6 +55,9 @@ type Tool struct {
 type Request struct {
 	Messages []Message
 	Tools    []Tool
+	// Constrained says that the answer is held to a grammar. The reasoning is
+	// not, so a call in it is then never taken for one.
+	Constrained bool
 
 	// Continue makes the model carry on the last message, which must be the
 	// assistant's, instead of starting a new one.
@@ -78,8 +89,11 @@ type Prompt struct {
 	// Thinking reports that the prompt ends inside a think block, so that the
 	// reply starts as reasoning.
 	Thinking bool
+	// Media has an item for each placeholder among the tokens.
+	Media []Attachment
 
-	usesTools bool
+	usesTools, constrained bool
+	tools                  toolset
 }
 
 // The codes of a [RequestError].
