@@ -71,7 +71,7 @@ func (c codec) quantizeBlock(dst Matrix, src []byte, t DType, sums *laneSums) in
 	for g := range dst.PaddedCols() / c.group {
 		col := min(g*c.group, dst.Cols)
 		present := min(c.group, dst.Cols-col)
-		t.widen(values[:present], src[col*t.Size():])
+		t.Widen(values[:present], src[col*t.Size():])
 		clear(values[present:])
 
 		word := c.scaleFor(peak(values))

@@ -70,8 +70,8 @@ func (t DType) at(src []byte, i int) float64 {
 	return float64(int64(le.Uint64(src[8*i:])))
 }
 
-// widen fills dst from the start of src. Common types get loops of their own.
-func (t DType) widen(dst []float32, src []byte) {
+// Widen fills dst with the values at the start of src, as float32.
+func (t DType) Widen(dst []float32, src []byte) {
 	le := binary.LittleEndian
 	switch t {
 	case DTypeBF16:

@@ -57,7 +57,7 @@ func quantizeFP8Row(dst Matrix, src []byte, t DType, loss *Loss) int {
 	var buffer [blockCols]float32
 	block := func(col int) []float32 {
 		values := buffer[:min(blockCols, dst.Cols-col)]
-		t.widen(values, src[col*t.Size():])
+		t.Widen(values, src[col*t.Size():])
 		return values
 	}
 	var largest uint16

@@ -71,7 +71,7 @@ func (m Matrix) DecodeRow(dst []float32, row int) {
 	m, dst = m.Slice(row, row+1), dst[:m.Cols]
 	switch c := m.Format.codec(); {
 	case c.group == 0:
-		m.Format.dtype().widen(dst, m.Base)
+		m.Format.dtype().Widen(dst, m.Base)
 	case m.Format == FP8:
 		m.decodeFP8(dst)
 	case m.Format == NVFP4:

@@ -251,7 +251,7 @@ func TestRefusedValueIsLocated(t *testing.T) {
 func TestSliceSelectsRows(t *testing.T) {
 	const rows, cols = 5, 130
 	values := make([]float32, rows*cols)
-	DTypeBF16.widen(values, gaussianBF16(len(values), 1))
+	DTypeBF16.Widen(values, gaussianBF16(len(values), 1))
 	for _, f := range append([]Format{BF16, FP8}, groupedFormats...) {
 		m, err := Quantize(f, rows, cols, values)
 		if err != nil {

@@ -2,7 +2,8 @@
 // tensors of their safetensors shards.
 //
 // Start with [Open], [OpenRemote] or [OpenStore]. Text files can be read at
-// once; [Checkpoint.Load] then reads the headers of the shards. Tensor data is
+// once; [Checkpoint.Load] then reads the headers of the shards, and
+// [Checkpoint.Weight] gives a tensor's values, quantized or not. Tensor data is
 // read with pread when it is asked for and is never mapped or kept, so a
 // checkpoint of any size costs little memory.
 //
@@ -19,6 +20,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The standard names of a checkpoint's files.
@@ -104,10 +108,22 @@ func (c *Checkpoint) ReadFile(ctx context.Context, name string) ([]byte, error) 
 	return readText(file, c.Path(name))
 }
 
+// readJSON returns a file as UTF-8 without a byte-order mark, however an editor saved it.
+func (c *Checkpoint) readJSON(ctx context.Context, name string) ([]byte, error) {
+	data, err := c.ReadFile(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return nil, fmt.Errorf("%s: %w; save it as UTF-8", c.Path(name), err)
+	}
+	return data, nil
+}
+
 // Config returns config.json. If that is absent, the error wraps
 // [fs.ErrNotExist] and says what the folder seems to hold instead.
 func (c *Checkpoint) Config(ctx context.Context) ([]byte, error) {
-	config, err := c.ReadFile(ctx, ConfigName)
+	config, err := c.readJSON(ctx, ConfigName)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return config, err
 	}

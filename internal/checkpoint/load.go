@@ -14,7 +14,7 @@ import (
 
 // Load reads the shards' headers, and reports every bad shard together. Call
 // it once, with the names of all tensors that will be asked for; it returns
-// those that the checkpoint lacks.
+// those of which the checkpoint has no form: not plain, packed or unstacked.
 //
 // A tensor that is in no listed shard is looked for in the folder's other
 // safetensors files, since a separately trained head is often shipped so.
@@ -34,34 +34,57 @@ func (c *Checkpoint) Load(ctx context.Context, wanted []string) (missing []strin
 	promised := map[string]string{} // role to shard, on the index's word alone
 	if deferred {
 		for name, shard := range c.index {
-			promised[role(name)] = shard
+			promised[Role(name)] = shard
 		}
 	} else if err := c.openShards(ctx, listed, nil); err != nil {
 		return nil, err
 	}
+	if name, form := foreignTensor(c.TensorNames()); form != "" {
+		return nil, fmt.Errorf("%s holds %s, as its tensor %q shows; %s, with nothing packed or left to merge", c.label, form, name, supplySafetensors)
+	}
 	if c.entry == "" && len(c.lacking(wanted, promised)) > 0 {
 		unlisted := slices.DeleteFunc(safetensorsAmong(files), func(name string) bool { return slices.Contains(listed, name) })
 		// These only fill gaps: a folder may hold a second copy of the model.
-		known := func(key string) bool { return promised[key] != "" || len(c.tensors[key]) > 0 }
-		if err := c.openShards(ctx, unlisted, known); err != nil {
+		known := c.families(promised)
+		if err := c.openShards(ctx, unlisted, func(name string) bool { return known[family(name)] }); err != nil {
 			return nil, err
 		}
 	}
 	if missing = c.lacking(wanted, promised); !deferred || len(missing) > 0 {
 		return missing, nil
 	}
-	needed := map[string]bool{}
-	for _, name := range wanted {
-		needed[promised[role(name)]] = true
-	}
-	err = c.openShards(ctx, slices.DeleteFunc(listed, func(shard string) bool { return !needed[shard] }), nil)
+	err = c.openShards(ctx, shardsHolding(wanted, promised), nil)
 	return c.lacking(wanted, nil), err
 }
 
+// families returns those that have a tensor that is loaded or promised.
+func (c *Checkpoint) families(promised map[string]string) map[string]bool {
+	present := map[string]bool{}
+	for role := range c.tensors {
+		present[family(role)] = true
+	}
+	for role := range promised {
+		present[family(role)] = true
+	}
+	return present
+}
+
 func (c *Checkpoint) lacking(wanted []string, promised map[string]string) []string {
-	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool {
-		return promised[role(name)] != "" || len(c.tensors[role(name)]) > 0
-	})
+	present := c.families(promised)
+	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return present[family(name)] })
+}
+
+func shardsHolding(wanted []string, promised map[string]string) []string {
+	families, shards := map[string]bool{}, map[string]bool{}
+	for _, name := range wanted {
+		families[family(name)] = true
+	}
+	for role, shard := range promised {
+		if families[family(role)] {
+			shards[shard] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(shards))
 }
 
 // listShards returns the files that make up the checkpoint.
@@ -87,12 +110,12 @@ func (c *Checkpoint) listShards(ctx context.Context, files []string) ([]string, 
 
 func safetensorsAmong(files []string) []string {
 	return slices.DeleteFunc(slices.Clone(files), func(name string) bool {
-		return !strings.HasSuffix(name, extension) || strings.HasPrefix(name, ".")
+		return !strings.HasSuffix(name, extension) || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "adapter_model.")
 	})
 }
 
 func (c *Checkpoint) readIndex(ctx context.Context, name string) ([]string, error) {
-	text, err := c.ReadFile(ctx, name)
+	text, err := c.readJSON(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -115,8 +138,8 @@ func (c *Checkpoint) readIndex(ctx context.Context, name string) ([]string, erro
 	return shards, nil
 }
 
-// openShards adds the tensors of these files, less the roles that skip accepts.
-func (c *Checkpoint) openShards(ctx context.Context, names []string, skip func(role string) bool) error {
+// openShards adds the tensors of these files, less those that skip accepts.
+func (c *Checkpoint) openShards(ctx context.Context, names []string, skip func(name string) bool) error {
 	if err := c.fetch(ctx, names...); err != nil {
 		return err
 	}
@@ -127,10 +150,10 @@ func (c *Checkpoint) openShards(ctx context.Context, names []string, skip func(r
 		all, errs = append(all, tensors...), append(errs, err)
 	}
 	if skip != nil {
-		all = slices.DeleteFunc(all, func(t *Tensor) bool { return skip(role(t.Name)) })
+		all = slices.DeleteFunc(all, func(t *Tensor) bool { return skip(t.Name) })
 	}
 	for _, tensor := range all {
-		c.tensors[role(tensor.Name)] = append(c.tensors[role(tensor.Name)], tensor)
+		c.tensors[Role(tensor.Name)] = append(c.tensors[Role(tensor.Name)], tensor)
 	}
 	return errors.Join(errs...)
 }
@@ -147,33 +170,30 @@ func (c *Checkpoint) openShard(name string) ([]*Tensor, error) {
 	return readShard(file, name, c.Path(name))
 }
 
-// role returns a tensor's name without the wrappers that tools put around a
-// model when they save it, so that all spellings of one tensor compare equal.
-func role(name string) string {
-	for {
-		head, rest, found := strings.Cut(name, ".")
-		if !found || head != "model" && head != "language_model" {
-			return name
-		}
-		name = rest
-	}
-}
-
 // ErrNoTensor is wrapped by the error for a tensor that has not been loaded.
 var ErrNoTensor = errors.New("no such tensor")
 
-// Tensor returns the tensor of that name, whichever "model." and
-// "language_model." prefixes the checkpoint gives it.
+// Tensor returns the tensor of that name, whichever wrappers (see [Role]) the
+// checkpoint gives it.
 func (c *Checkpoint) Tensor(name string) (*Tensor, error) {
-	switch found := c.tensors[role(name)]; len(found) {
+	switch found := c.tensors[Role(name)]; len(found) {
 	case 0:
 		return nil, fmt.Errorf("%s: %w %q", c.label, ErrNoTensor, name)
 	case 1:
 		return found[0], nil
 	default:
-		return nil, fmt.Errorf("%s: both %q in %s and %q in %s stand for one tensor; remove one",
-			c.label, found[0].Name, found[0].File, found[1].Name, found[1].File)
+		return nil, c.twins(found[0], found[1])
 	}
+}
+
+func (c *Checkpoint) twins(a, b *Tensor) error {
+	return fmt.Errorf("%s: both %q in %s and %q in %s stand for one tensor; remove one", c.label, a.Name, a.File, b.Name, b.File)
+}
+
+// HasAdapter reports whether a LoRA adapter lies beside the weights.
+func (c *Checkpoint) HasAdapter() bool {
+	names, _ := c.fileNames() // Load has reported any failure
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "adapter_model.") })
 }
 
 // TensorNames returns the names of all tensors, sorted, with those of shards

@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strconv"
 
 	"ninferkit/format/quant"
 	"ninferkit/internal/arch"
 	"ninferkit/internal/pipeline/encode"
 	"ninferkit/internal/pipeline/plan"
+	"ninferkit/recipes"
 )
 
 // makeJobs gives each planned object the readers of its values.
-func (c *conversion) makeJobs(tensors map[tensorKey]found) ([]encode.Job, error) {
+func (c *conversion) makeJobs(found supplies) ([]encode.Job, error) {
 	var jobs []encode.Job
 	for _, r := range c.plan.Resources {
 		jobs = append(jobs, literalJob(r.ID, quant.DTypeU8, c.resources[r.Role].data))
@@ -22,11 +24,12 @@ func (c *conversion) makeJobs(tensors map[tensorKey]found) ([]encode.Job, error)
 	for _, weight := range c.plan.Weights {
 		job := encode.Job{Object: weight.ID}
 		for _, m := range weight.Members {
-			member, label, err := c.member(m, tensors[tensorKey{m.Source, m.Parameter.Source.Name}])
+			origin := plan.Origin{Source: m.Source, Parameter: m.Parameter.Name}
+			member, label, err := c.member(m, weight.Method, found[origin])
 			if err != nil {
 				return nil, err
 			}
-			job.Members = append(job.Members, member)
+			job.Members, job.Divisor = append(job.Members, member), c.divisors[origin].Weight
 			c.labels[weight.ID] = append(c.labels[weight.ID], label)
 		}
 		jobs = append(jobs, job)
@@ -43,17 +46,16 @@ func literalJob(id string, dtype quant.DType, data []byte) encode.Job {
 }
 
 // member returns the reader of some rows of a parameter, and the report's label for it.
-func (c *conversion) member(m plan.Member, tensor found) (encode.Member, string, error) {
+func (c *conversion) member(m plan.Member, method recipes.Method, s supply) (encode.Member, string, error) {
 	p := m.Parameter
 	member := encode.Member{Name: p.Name, DType: quant.DTypeI32, FirstRow: int(m.Begin)}
 	var whole view
 	var err error
-	if p.Name == arch.ProposalTokenIDs {
+	if s.Weight == nil { // only the token ids come from no source
 		whole = idsView(c.proposalIDs, c.Ranking)
 	} else {
-		member.Name = fmt.Sprintf("%s (tensor %q of %s)", p.Name, tensor.Name, tensor.source.Path(tensor.File))
-		member.DType = quant.DType(tensor.DType)
-		if whole, err = take(tensor, p.Source, c.proposalIDs); err != nil {
+		member.Name, member.DType, member.Bits = p.Name+" ("+s.place()+")", s.DType, s.Bits
+		if whole, err = take(s, c.proposalIDs); err != nil {
 			return member, "", fmt.Errorf("reading %s: %w", member.Name, err)
 		}
 	}
@@ -63,7 +65,17 @@ func (c *conversion) member(m plan.Member, tensor found) (encode.Member, string,
 	}
 	member.Data, member.Elements = part.data, part.data.Size()/int64(member.DType.Size())
 	member.Cols = int(member.Elements / (m.End - m.Begin))
+	if method == recipes.ImportEncoded {
+		member.Import = part.encoded.Import
+	}
 	return member, part.label, nil
+}
+
+func (s supply) place() string {
+	if s.source.artifact != nil {
+		return "in " + s.source.location
+	}
+	return "tensor " + strconv.Quote(s.Name) + " of " + s.source.Path(s.File)
 }
 
 func idsView(ids []int32, ranking string) view {
@@ -74,5 +86,5 @@ func idsView(ids []int32, ranking string) view {
 	if ranking == "" {
 		ranking = "merge order"
 	}
-	return view{io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), "shortlist(" + ranking + ")"}
+	return view{data: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), label: "shortlist(" + ranking + ")"}
 }

@@ -84,12 +84,14 @@ type conversion struct {
 	snapshots        map[hub.ID]*hub.Snapshot // so that one id means one commit throughout
 	base             *source
 	sources          []*source // all that are open, the base first
+	adopted          *source   // the artifact that gives the resources and the proposal head, if any
 	model            *arch.Model
 	choices          *recipes.Choices
 	resources        map[string]resource // by role
 	sampleChat       string
 	ranking          *ranking // nil unless one was given
 	proposalIDs      []int32
+	divisors         map[plan.Origin]plan.Divisors
 	plan             *plan.Plan
 	jobs             []encode.Job
 	labels           map[string][]string // of each weight object's members
@@ -200,7 +202,7 @@ func (c *conversion) loadModel(ctx context.Context) (err error) {
 	if c.model, err = arch.FromCheckpoint(config, c.Components); err != nil {
 		return fmt.Errorf("%s: %w", c.Model, err)
 	}
-	if err := c.addDrafters(ctx); err != nil {
+	if err := errors.Join(c.addDrafters(ctx), c.adopt(ctx)); err != nil {
 		return err
 	}
 	if !c.Proposal {
@@ -217,7 +219,7 @@ func (c *conversion) loadModel(ctx context.Context) (err error) {
 }
 
 func (c *conversion) resolve() (*recipes.Choices, error) {
-	model := plan.Describe(c.model, slices.Sorted(maps.Keys(c.Sources)))
+	model := c.describe(slices.Sorted(maps.Keys(c.Sources)))
 	if c.override == nil {
 		return recipes.Resolve(model, c.recipe)
 	}
@@ -238,7 +240,7 @@ func (c *conversion) makePlan() (*plan.Plan, error) {
 	for role, r := range c.resources {
 		sizes[role] = int64(len(r.data))
 	}
-	return plan.New(plan.Input{Model: c.model, Choices: c.choices, ResourceBytes: sizes, Name: c.Name, Provenance: text})
+	return plan.New(plan.Input{Model: c.model, Choices: c.choices, ResourceBytes: sizes, Divisors: c.divisors, Name: c.Name, Provenance: text})
 }
 
 func (c *conversion) write(ctx context.Context) (_ *Report, err error) {

@@ -77,7 +77,7 @@ func (h *headerStore) Open(name string) (checkpoint.File, error) {
 }
 
 func (h *headerStore) isRemoteShard(name string) bool {
-	return strings.HasSuffix(name, ".safetensors") && !h.snapshot.Cached(name)
+	return (strings.HasSuffix(name, ".safetensors") || strings.Contains(name, artifactExtension)) && !h.snapshot.Cached(name)
 }
 
 // openShards reads all headers at once, so that a plan waits for one round trip

@@ -73,6 +73,8 @@ func (c *conversion) loadText(ctx context.Context) error {
 	errs := []error{loadErr, err}
 	switch {
 	case domain == nil:
+	case c.checkSelector(domain.Count()) != nil:
+		errs = append(errs, c.checkSelector(domain.Count()))
 	case domain.Count() > c.model.Text.Vocab:
 		errs = append(errs, fmt.Errorf("%s has %d tokens but the model's vocab_size is %d; is it this model's tokenizer?",
 			c.resources[roleTokenizer].origin, domain.Count(), c.model.Text.Vocab))
@@ -148,6 +150,9 @@ func (c *conversion) loadDomain() (domain *tokenizer.Domain, err error) {
 }
 
 func (c *conversion) findResource(ctx context.Context, role string) (resource, error) {
+	if r, ok, err := c.adoptedResource(role); ok {
+		return r, err
+	}
 	if location, ok := c.Resources[role]; ok {
 		r, err := c.givenResource(ctx, role, location)
 		if err != nil {

@@ -9,10 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 
+	"ninferkit/format"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/checkpoint/hub"
 	"ninferkit/internal/checkpoint/synth"
 	"ninferkit/internal/suggest"
+	"ninferkit/recipes"
 )
 
 // synthPrefix, before the path of a config.json, names a random checkpoint.
@@ -26,6 +28,8 @@ type source struct {
 	commit   string        // of a source on the Hub
 	hub      *hub.Snapshot // likewise
 
+	artifact *format.File // of a source that is one; its Checkpoint has no tensors
+
 	used map[string]bool // tensors, by their names in the checkpoint
 }
 
@@ -38,6 +42,8 @@ func (c *conversion) openSource(ctx context.Context, name, location string) (*so
 		var store *synth.Checkpoint
 		store, err = synth.Open(config, 0)
 		s.Checkpoint = checkpoint.OpenStore(location, store)
+	} else if isArtifact(location) && name != recipes.BaseSource {
+		err = c.openArtifact(ctx, s)
 	} else if s.Checkpoint, err = checkpoint.Open(location); errors.Is(err, fs.ErrNotExist) {
 		err = c.openOnHub(ctx, s)
 	}

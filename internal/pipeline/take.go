@@ -6,35 +6,39 @@ import (
 	"io"
 	"sort"
 
-	"ninferkit/format/quant"
 	"ninferkit/internal/arch"
+	"ninferkit/internal/checkpoint"
 )
 
 // A view is some of a tensor's values, with a label that says which. The
 // labels are spelled as in NInfer's reports.
 type view struct {
-	data  *io.SectionReader
-	label string
+	data    *io.SectionReader
+	encoded *checkpoint.Encoded // the same rows as stored words, if there are any
+	label   string
 }
 
 // take returns the values that a parameter takes from its tensor.
-func take(tensor found, from arch.Source, shortlist []int32) (view, error) {
-	v := view{tensor.Data, tensor.source.location + ":" + tensor.Name}
-	rows, valueBytes := from.Rows(), int64(quant.DType(tensor.DType).Size())
-	if len(tensor.Shape) != 2 {
+func take(s supply, shortlist []int32) (view, error) {
+	from := s.from
+	v := view{s.Values, s.Encoded, s.source.location + ":" + s.Name}
+	rows, valueBytes := from.Rows(), int64(s.DType.Size())
+	if len(from.Shape) != 2 && s.source.artifact == nil {
 		begin, end := int64(0), v.data.Size()
 		if len(from.Spans) == 1 {
 			rowBytes := end / rows
 			begin, end, from.Spans = from.Spans[0].Begin*rowBytes, from.Spans[0].End*rowBytes, nil
 		}
-		v = view{io.NewSectionReader(v.data, begin, end-begin), fmt.Sprintf("%s[%d:%d]", v.label, begin/valueBytes, end/valueBytes)}
+		v = view{data: io.NewSectionReader(v.data, begin, end-begin), label: fmt.Sprintf("%s[%d:%d]", v.label, begin/valueBytes, end/valueBytes)}
 	}
 	switch {
 	case from.Transposed:
 		data, err := transpose(v.data, rows, valueBytes)
-		return view{data, fmt.Sprintf("transpose(%s,(2, 0, 1))", v.label)}, err
+		return view{data: data, label: fmt.Sprintf("transpose(%s,(2, 0, 1))", v.label)}, err
 	case from.Shortlist:
-		return view{gather(v.data, v.data.Size()/rows, spansOf(shortlist)), rowsLabel(v.label, len(shortlist), int64(len(shortlist)))}, nil
+		taken := v.rows(rows, spansOf(shortlist))
+		taken.label = rowsLabel(v.label, len(shortlist), int64(len(shortlist)))
+		return taken, nil
 	case len(from.Spans) > 0:
 		return v.rows(rows, from.Spans), nil
 	}
@@ -43,40 +47,59 @@ func take(tensor found, from arch.Source, shortlist []int32) (view, error) {
 
 // rows returns runs of a view that has total rows.
 func (v view) rows(total int64, spans []arch.Span) view {
-	rowBytes := v.data.Size() / total
-	data := gather(v.data, rowBytes, spans)
-	return view{data, rowsLabel(v.label, len(spans), data.Size()/rowBytes)}
+	taken := view{data: gather(v.data, total, spans)}
+	taken.label = rowsLabel(v.label, len(spans), taken.data.Size()/(v.data.Size()/total))
+	if v.encoded != nil {
+		taken.encoded = new(*v.encoded)
+		for _, plane := range taken.encoded.Planes() {
+			if *plane != nil {
+				*plane = gather(*plane, total, spans)
+			}
+		}
+	}
+	return taken
 }
 
 func rowsLabel(label string, spans int, rows int64) string {
 	return fmt.Sprintf("rows(%s, %d spans, %d rows)", label, spans, rows)
 }
 
-// gathered reads runs of a tensor's rows as if they lay one after another.
-type gathered struct {
-	tensor   io.ReaderAt
-	rowBytes int64
-	spans    []arch.Span
-	ends     []int64 // of each span, in gathered bytes
+// gather returns runs of data's rows, of which there are total, one after another.
+func gather(data *io.SectionReader, total int64, spans []arch.Span) *io.SectionReader {
+	rowBytes := data.Size() / total
+	pieces := make([]*io.SectionReader, len(spans))
+	for i, span := range spans {
+		pieces[i] = io.NewSectionReader(data, span.Begin*rowBytes, (span.End-span.Begin)*rowBytes)
+	}
+	return join(pieces)
 }
 
-func gather(tensor io.ReaderAt, rowBytes int64, spans []arch.Span) *io.SectionReader {
-	g := &gathered{tensor: tensor, rowBytes: rowBytes, spans: spans, ends: make([]int64, len(spans))}
-	var size int64
-	for i, span := range spans {
-		size += (span.End - span.Begin) * rowBytes
-		g.ends[i] = size
+// joined reads pieces as if they lay one after another.
+type joined struct {
+	pieces []*io.SectionReader
+	ends   []int64
+}
+
+func join(pieces []*io.SectionReader) *io.SectionReader {
+	if len(pieces) == 1 {
+		return pieces[0]
 	}
-	return io.NewSectionReader(g, 0, size)
+	j := &joined{pieces, make([]int64, len(pieces))}
+	var size int64
+	for i, piece := range pieces {
+		size += piece.Size()
+		j.ends[i] = size
+	}
+	return io.NewSectionReader(j, 0, size)
 }
 
 // ReadAt relies on the SectionReader around it to keep reads in range.
-func (g *gathered) ReadAt(p []byte, offset int64) (n int, err error) {
-	for i := sort.Search(len(g.ends), func(i int) bool { return g.ends[i] > offset }); n < len(p); i++ {
-		left := g.ends[i] - offset - int64(n)
-		piece := p[n:][:min(left, int64(len(p)-n))]
-		read, err := g.tensor.ReadAt(piece, g.spans[i].End*g.rowBytes-left)
-		if n += read; read < len(piece) {
+func (j *joined) ReadAt(p []byte, offset int64) (n int, err error) {
+	for i := sort.Search(len(j.ends), func(i int) bool { return j.ends[i] > offset }); n < len(p); i++ {
+		left := j.ends[i] - offset - int64(n)
+		part := p[n:][:min(left, int64(len(p)-n))]
+		read, err := j.pieces[i].ReadAt(part, j.pieces[i].Size()-left)
+		if n += read; read < len(part) {
 			return n, err
 		}
 	}

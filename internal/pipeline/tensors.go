@@ -4,123 +4,194 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
-	"strings"
 
-	"ninferkit/format/quant"
+	"golang.org/x/sync/errgroup"
+
 	"ninferkit/internal/arch"
 	"ninferkit/internal/checkpoint"
-	"ninferkit/internal/ordered"
+	"ninferkit/internal/pipeline/plan"
 	"ninferkit/recipes"
 )
 
-// A tensorKey names a tensor of a source, as the model's table spells it.
-type tensorKey struct{ source, name string }
+const (
+	maxTensorFaults = 20 // a wrong checkpoint has thousands
+	parallelLookups = 16 // a lookup may read a divisor from the Hub
+)
 
-// A found tensor has been checked against the shape that the config implies.
-type found struct {
-	*checkpoint.Tensor
+// A need is a parameter of which some rows come from a source.
+type need struct {
+	arch.Parameter
+	selection recipes.Selection
+}
+
+// A supply is the tensor that holds a parameter, checked against the config,
+// and the way to take the parameter from it.
+type supply struct {
+	*checkpoint.Weight
+	from   arch.Source
 	source *source
 }
 
-var floatTypes = []quant.DType{quant.DTypeBF16, quant.DTypeF16, quant.DTypeF32, quant.DTypeF64}
+type supplies map[plan.Origin]supply
 
 // findTensors opens the sources that the recipe draws on and finds every
 // tensor needed. It reports all that are missing or unfit together.
-func (c *conversion) findTensors(ctx context.Context) (map[tensorKey]found, error) {
-	needs := map[string][]arch.Parameter{} // by source
+func (c *conversion) findTensors(ctx context.Context) (supplies, error) {
+	needs := map[string][]need{} // by source
 	for i, p := range c.model.Parameters() {
 		for _, selection := range c.choices.Parameters[i].Selections {
-			if p.Source.Name != "" {
-				needs[selection.Source] = append(needs[selection.Source], p)
+			if p.Name != arch.ProposalTokenIDs || c.copiesProposalFrom(selection.Source) {
+				needs[selection.Source] = append(needs[selection.Source], need{p, selection})
 			}
 		}
 	}
-	tensors := map[tensorKey]found{}
+	found := supplies{}
 	var errs []error
-	if parameters := needs[recipes.BaseSource]; len(parameters) > 0 {
-		errs = append(errs, c.findIn(ctx, c.base, parameters, tensors))
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
-		if len(needs[name]) == 0 {
+	for _, name := range append([]string{recipes.BaseSource}, slices.Sorted(maps.Keys(c.Sources))...) {
+		switch {
+		case len(needs[name]) > 0:
+			errs = append(errs, c.findIn(ctx, name, needs[name], found))
+		case c.opened(name) == nil:
 			c.notef("--source %s has no effect, as no rule takes anything from it", name)
-			continue
 		}
-		s, err := c.sourceNamed(ctx, name)
-		if err == nil && !slices.Contains(arch.DrafterComponents, name) {
-			err = c.checkGeometry(ctx, s, needs[name])
-		}
-		if err == nil {
-			err = c.findIn(ctx, s, needs[name], tensors)
-		}
-		errs = append(errs, err)
 	}
-	return tensors, errors.Join(errs...)
+	c.divisors = map[plan.Origin]plan.Divisors{}
+	for origin, s := range found {
+		if s.Encoded != nil {
+			c.divisors[origin] = plan.Divisors{Weight: s.Encoded.Divisor, Input: s.Encoded.InputDivisor}
+		}
+	}
+	return found, errors.Join(errs...)
 }
 
-// findIn adds the tensors of these parameters to tensors.
-func (c *conversion) findIn(ctx context.Context, s *source, parameters []arch.Parameter, tensors map[tensorKey]found) error {
+// findIn adds to found what one source supplies.
+func (c *conversion) findIn(ctx context.Context, name string, needs []need, found supplies) error {
+	s, err := c.sourceNamed(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := c.checkGeometry(ctx, s, needs); err != nil {
+		return err
+	}
+	var errs []error
+	if s.artifact != nil {
+		errs = c.findInArtifact(s, needs, found)
+	} else {
+		errs = c.findInCheckpoint(ctx, s, needs, found)
+	}
+	errs = slices.DeleteFunc(append(errs, c.checkMethods(s, needs, found)), func(err error) bool { return err == nil })
+	if more := len(errs) - maxTensorFaults; more > 0 {
+		errs = append(errs[:maxTensorFaults], fmt.Errorf("%s has %d more such faults", s.location, more))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *conversion) findInCheckpoint(ctx context.Context, s *source, needs []need, found supplies) []error {
 	var names []string
 	firstUser := map[string]arch.Parameter{}
-	for _, p := range parameters {
-		if _, seen := firstUser[p.Source.Name]; !seen {
-			firstUser[p.Source.Name], names = p, append(names, p.Source.Name)
+	for _, n := range needs {
+		if _, seen := firstUser[n.Source.Name]; !seen {
+			firstUser[n.Source.Name], names = n.Parameter, append(names, n.Source.Name)
 		}
 	}
 	missing, err := s.Load(ctx, names)
 	if err != nil {
-		return err
+		return []error{err}
 	}
 	errs := explainMissing(s, missing, firstUser)
-	var packed []*checkpoint.Tensor
-	unindexed := map[string]bool{}
-	for _, name := range names {
-		tensor, err := s.Tensor(name)
-		switch want := firstUser[name].Source.Shape; {
-		case errors.Is(err, checkpoint.ErrNoTensor): // missing, or not fetched because another is
-		case err != nil:
-			errs = append(errs, err)
-		case !slices.Contains(floatTypes, quant.DType(tensor.DType)):
-			packed = append(packed, tensor)
-		case !slices.Equal(tensor.Shape, want):
-			errs = append(errs, fmt.Errorf("%s: tensor %q has shape %v, but the model's config implies %v",
-				s.Path(tensor.File), tensor.Name, tensor.Shape, want))
-		default:
-			tensors[tensorKey{s.name, name}], s.used[tensor.Name] = found{tensor, s}, true
-			if s.Unindexed(tensor) && !unindexed[tensor.File] {
-				unindexed[tensor.File] = true
-				c.notef("using tensors of %s that the index does not list", s.Path(tensor.File))
-			}
+	for _, name := range missing {
+		delete(firstUser, name)
+	}
+	needs = slices.DeleteFunc(slices.Clone(needs), func(n need) bool { return firstUser[n.Source.Name].Name == "" })
+	for _, l := range lookUp(s, needs) {
+		switch {
+		case !errors.Is(l.err, checkpoint.ErrNoTensor):
+			errs = append(errs, l.err)
+		case len(missing) == 0 || s.hub == nil: // else nothing was fetched
+			errs = append(errs, noTensor(s, l.users[0].Source.Name, l.users[0].Name))
+		}
+		if l.err != nil {
+			continue
+		}
+		for _, n := range l.users {
+			found[plan.Origin{Source: s.name, Parameter: n.Name}] = supply{l.weight, n.Source, s}
+		}
+		for _, tensor := range l.weight.Tensors {
+			s.used[tensor] = true
 		}
 	}
-	if len(packed) > 0 {
-		errs = append(errs, fmt.Errorf("%s: tensor %q is %s, and %d in all are not BF16, F16, F32 or F64; supply the model before quantization",
-			s.Path(packed[0].File), packed[0].Name, packed[0].DType, len(packed)))
+	return append(errs, c.account(s, errors.Join(errs...) == nil)...)
+}
+
+// A lookup is one tensor and the parameters that come from it.
+type lookup struct {
+	users  []need
+	weight *checkpoint.Weight
+	err    error
+}
+
+// lookUp finds each tensor once. Whether experts are stacked is decided for each
+// layer, since an MTP head may differ from its model in that.
+func lookUp(s *source, needs []need) []*lookup {
+	var lookups []*lookup
+	byName := map[string]*lookup{}
+	for _, n := range needs {
+		var twice error
+		switch stack, single := n.Source.Name, n.Source.Unstacked; {
+		case single == "":
+		case !s.Has(stack):
+			n.Source = arch.Source{Tensor: arch.Tensor{Name: single, Shape: n.Shape}}
+		case s.Has(single):
+			twice = fmt.Errorf("%s has both %q and %q, which hold the same expert; remove one", s.location, stack, single)
+		}
+		l := byName[n.Source.Name]
+		if l == nil {
+			l = new(lookup)
+			byName[n.Source.Name], lookups = l, append(lookups, l)
+		}
+		if l.users = append(l.users, n); l.err == nil {
+			l.err = twice
+		}
 	}
-	return errors.Join(errs...)
+	var group errgroup.Group
+	group.SetLimit(parallelLookups)
+	for _, l := range lookups {
+		if from := l.users[0].Source; l.err == nil {
+			group.Go(func() error {
+				l.weight, l.err = s.Weight(from.Name, from.Shape)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // each lookup keeps its own error
+	return lookups
+}
+
+func noTensor(s *source, tensor, parameter string) error {
+	hint := ""
+	if parameter == "text/output_head" {
+		hint = `; if the model uses its embedding as its head, set "tie_word_embeddings": true in its config`
+	}
+	return fmt.Errorf("%s has no tensor %q, which %s needs%s", s.location, tensor, parameter, hint)
 }
 
 // explainMissing gives an error for each missing tensor, or one for all those
 // of an optional component of which the source has nothing.
 func explainMissing(s *source, missing []string, firstUser map[string]arch.Parameter) (errs []error) {
-	componentOf := func(tensor string) string {
-		component, _, _ := strings.Cut(firstUser[tensor].Name, "/")
-		return component
-	}
 	present := map[string]int{} // tensors, by component
-	for name := range firstUser {
-		present[componentOf(name)]++
+	for _, p := range firstUser {
+		present[p.Component()]++
 	}
 	for _, name := range missing {
-		present[componentOf(name)]--
+		present[firstUser[name].Component()]--
 	}
 	explained := map[string]bool{}
 	for _, name := range missing {
-		switch component := componentOf(name); {
+		switch component := firstUser[name].Component(); {
 		case present[component] > 0 || component != arch.ComponentVision && component != arch.ComponentMTP:
-			errs = append(errs, fmt.Errorf("%s has no tensor %q, which %s needs", s.location, name, firstUser[name].Name))
+			errs = append(errs, noTensor(s, name, firstUser[name].Name))
 		case !explained[component]:
 			explained[component] = true
 			errs = append(errs, fmt.Errorf(`%s has no %s weights, such as %q; drop %[2]s from --components, `+
@@ -131,45 +202,33 @@ func explainMissing(s *source, missing []string, firstUser map[string]arch.Param
 	return errs
 }
 
-// checkGeometry compares a further source's own config, if it has one, with the
-// base's. Shapes alone would let 8 heads of 128 pass for 4 of 256.
-func (c *conversion) checkGeometry(ctx context.Context, s *source, parameters []arch.Parameter) error {
-	text, err := s.Config(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	var config ordered.Object
-	if err := config.UnmarshalJSON(text); err != nil {
-		return fmt.Errorf("%s: %w", s.Path(checkpoint.ConfigName), err)
-	}
-	if _, describesModel := config.Get("architectures"); !describesModel {
-		return nil
-	}
-	other, err := arch.FromCheckpoint(text, []string{arch.ComponentText})
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.location, err)
-	}
-	for _, p := range parameters {
-		if theirs, ours := geometryOf(other.Text, p.Name), geometryOf(c.model.Text, p.Name); theirs != ours {
-			return fmt.Errorf("%s cannot supply %s: its config has %s, and the base model's has %s", s.location, p.Name, theirs, ours)
+// checkMethods refuses an import of words that the source lacks, and tells the
+// user of values that lose precision for the second time.
+func (c *conversion) checkMethods(s *source, needs []need, found supplies) error {
+	var unfit, twice []need
+	form := func(n need) string { return found[plan.Origin{Source: s.name, Parameter: n.Name}].Form }
+	for _, n := range needs {
+		switch w := found[plan.Origin{Source: s.name, Parameter: n.Name}].Weight; {
+		case w == nil:
+		case n.selection.Method == recipes.ImportEncoded:
+			if w.Encoded == nil || w.Encoded.Format != n.selection.Format {
+				unfit = append(unfit, n)
+			}
+		case w.Form != "" && n.selection.Method != recipes.CastDirect:
+			twice = append(twice, n)
 		}
 	}
-	return nil
-}
-
-// geometryOf describes what gives a parameter its meaning, beyond its shape.
-func geometryOf(text arch.Text, parameter string) string {
-	description := fmt.Sprintf("the architecture %s", text.Family)
-	switch a, g := text.Attention, text.GDN; {
-	case strings.HasPrefix(parameter, arch.ComponentVision+"/"):
-	case strings.Contains(parameter, "/attention/"):
-		description += fmt.Sprintf(" with %d query and %d key heads of %d", a.Heads, a.KVHeads, a.HeadDim)
-	case strings.Contains(parameter, "/gdn/"):
-		description += fmt.Sprintf(" with %d linear key heads of %d and %d value heads of %d", g.KeyHeads, g.KeyDim, g.ValueHeads, g.ValueDim)
-	case strings.HasSuffix(parameter, "head"):
-		description += fmt.Sprintf(" with tie_word_embeddings %t", text.Tied)
+	if len(twice) > 0 {
+		c.notef("%d parameters are quantized a second time, such as %s, which is %s in %s; unquantized weights would give a better artifact",
+			len(twice), twice[0].Name, form(twice[0]), s.location)
 	}
-	return description
+	if len(unfit) == 0 {
+		return nil
+	}
+	stored := "unquantized"
+	if form(unfit[0]) != "" {
+		stored = "as " + form(unfit[0])
+	}
+	return fmt.Errorf("the recipe imports %s as %s, but %s has it %s (%d parameters differ so); supply a source that has the format, or choose another in the recipe",
+		unfit[0].Name, unfit[0].selection.Format, s.location, stored, len(unfit))
 }

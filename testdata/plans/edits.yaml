@@ -1,8 +1,8 @@
 version: 1
-description: The edits behind NInfer's dense-edits artifact, with Q8 where it has FP8.
+description: The edits behind NInfer's dense-edits artifact.
 rules:
   - match: text/layers/3/attention/{query,key,gate,value}
-    format: q8_g32_fp16
+    format: fp8_e4m3fn_row_bf16
     activation_policy: AllowA8
   - match: text/layers/0/mlp/down
     rows: [32, 96]

@@ -7,6 +7,7 @@
 package encode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 type Job struct {
 	Object  string // the object's id
 	Members []Member
+	Divisor float32 // of an NVFP4 object
 }
 
 // A Member is a run of source values.
@@ -37,13 +39,22 @@ type Member struct {
 	// An error counts rows of Cols elements, starting from FirstRow. If Cols
 	// is 0, the object's last dimension is used.
 	Cols, FirstRow int
+
+	// Import, if set, is called in place of encoding Data. It fills dst with the
+	// stored words of the member's rows from first on.
+	Import func(dst quant.Matrix, first int) error
+	// Bits is what a value takes in its file, if Data decodes it from less than its DType.
+	Bits int
 }
+
+// bytes returns what the member's first n values take in their file.
+func (m Member) bytes(n int64) int64 { return n * int64(cmp.Or(m.Bits, 8*m.DType.Size())) / 8 }
 
 // SourceBytes returns how much [Run] reads for jobs.
 func SourceBytes(jobs []Job) (total int64) {
 	for _, job := range jobs {
 		for _, m := range job.Members {
-			total += m.Elements * int64(m.DType.Size())
+			total += m.bytes(m.Elements)
 		}
 	}
 	return total
@@ -114,14 +125,14 @@ func newTasks(objects []format.Object, jobs []Job) ([]*task, error) {
 	if len(jobs) != len(objects) {
 		return nil, fmt.Errorf("there are %d jobs for %d objects", len(jobs), len(objects))
 	}
-	members := make(map[string][]Member, len(jobs))
+	byObject := make(map[string]Job, len(jobs))
 	for _, job := range jobs {
-		members[job.Object] = job.Members
+		byObject[job.Object] = job
 	}
 	tasks := make([]*task, len(objects))
 	for i, o := range objects {
 		var err error
-		if tasks[i], err = newTask(o, members[o.ID]); err != nil {
+		if tasks[i], err = newTask(o, byObject[o.ID]); err != nil {
 			return nil, fmt.Errorf("object %q: %w", o.ID, err)
 		}
 	}

@@ -43,7 +43,7 @@ func (m *model) add(f quant.Format, shape []int64, members ...Member) {
 	id := fmt.Sprint("object", len(m.jobs))
 	m.directory.Components = []format.Component{{Name: "text"}}
 	m.directory.Objects = append(m.directory.Objects, must(format.NewTensor(id, f, shape)))
-	m.jobs = append(m.jobs, Job{id, members})
+	m.jobs = append(m.jobs, Job{Object: id, Members: members})
 }
 
 // random returns a member of BF16 or F32 values between 2^-7 and 2, of either sign.
@@ -71,7 +71,7 @@ func newModel() *model {
 	m.add(quant.Q8, []int64{7, 64}, random("q8", f32, 7*64))
 	m.add(quant.FP32, nil, random("scalar", bf16, 1))
 	m.directory.Objects = append(m.directory.Objects, format.NewResource("resource", 3))
-	m.jobs = append(m.jobs, Job{"resource", []Member{{Name: "file", DType: quant.DTypeU8, Elements: 3, Data: strings.NewReader("abc")}}})
+	m.jobs = append(m.jobs, Job{Object: "resource", Members: []Member{{Name: "file", DType: quant.DTypeU8, Elements: 3, Data: strings.NewReader("abc")}}})
 	return m
 }
 

@@ -37,7 +37,7 @@ func (q *queue) next(t *task) (c chunk, ok bool) {
 			return chunk{}, false
 		}
 	}
-	rows := min(max(chunkElements/t.planes.Cols, 1), t.planes.Rows-t.claimed)
+	rows := min(t.chunkRows(), t.planes.Rows-t.claimed)
 	done := make(chan struct{})
 	c = chunk{t, t.claimed, t.claimed + rows, t.lastDone, done}
 	t.claimed, t.lastDone = c.end, done

@@ -24,6 +24,7 @@ type task struct {
 	object  format.Object
 	planes  quant.Planes
 	sources []source
+	divisor float32
 
 	// These belong to the queue.
 	claimed  int           // rows handed out
@@ -40,8 +41,8 @@ type source struct {
 	begin, end int64
 }
 
-func newTask(o format.Object, members []Member) (*task, error) {
-	t := &task{object: o, hash: sha256.New(), lastDone: make(chan struct{})}
+func newTask(o format.Object, job Job) (*task, error) {
+	t := &task{object: o, divisor: job.Divisor, hash: sha256.New(), lastDone: make(chan struct{})}
 	close(t.lastDone)
 	var err error
 	switch {
@@ -55,10 +56,19 @@ func newTask(o format.Object, members []Member) (*task, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, t.setSources(members)
+	return t, t.setSources(job.Members)
 }
 
 func (t *task) grouped() bool { return t.object.Format.GroupSize() > 0 }
+
+// chunkRows returns how many rows are encoded between two writes.
+func (t *task) chunkRows() int {
+	rows := max(chunkElements/t.planes.Cols, 1)
+	if t.object.Format == quant.NVFP4 { // only whole tiles of scales can be written
+		return max(rows-rows%quant.TileRows, quant.TileRows)
+	}
+	return rows
+}
 
 func (t *task) setSources(members []Member) error {
 	objectCols := 1
@@ -71,6 +81,9 @@ func (t *task) setSources(members []Member) error {
 			return fmt.Errorf("%s has %d values of type %q, which cannot be stored there", m.Name, m.Elements, m.DType)
 		}
 		m.Cols = cmp.Or(m.Cols, objectCols)
+		if cols := int64(objectCols); m.Import != nil && (count%cols != 0 || m.Elements%cols != 0) {
+			return fmt.Errorf("%s is imported, but is not whole rows of the object", m.Name)
+		}
 		t.sources = append(t.sources, source{m, count, count + m.Elements})
 		count += m.Elements
 	}
@@ -91,7 +104,7 @@ func (t *task) sourceAt(element int64) source {
 func (t *task) sourceBytes(begin, end int64) (total int64) {
 	for begin < end {
 		s := t.sourceAt(begin)
-		total += (min(end, s.end) - begin) * int64(s.DType.Size())
+		total += s.bytes(min(end, s.end)-s.begin) - s.bytes(begin-s.begin)
 		begin = s.end
 	}
 	return total
@@ -107,6 +120,18 @@ func (s source) read(dst []byte, element int64) error {
 		err = io.ErrUnexpectedEOF
 	}
 	return fmt.Errorf("reading %s: %w", s.Name, err)
+}
+
+// importRows fills dst with the stored rows that start at an element of the object.
+func (s source) importRows(dst quant.Matrix, element int64) error {
+	err := s.Import(dst, int(element-s.begin)/dst.Cols)
+	if illegal, ok := errors.AsType[*quant.WordError](err); ok {
+		illegal.Row += s.FirstRow
+		return fmt.Errorf("%s: %w; the source is damaged, so download or export it again", s.Name, err)
+	} else if err != nil {
+		return fmt.Errorf("reading %s: %w", s.Name, err)
+	}
+	return nil
 }
 
 // locate restates an error from encoding rows of cols values, which start at an

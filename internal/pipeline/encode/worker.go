@@ -2,7 +2,9 @@ package encode
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
+	"math"
 
 	"ninferkit/format"
 	"ninferkit/format/quant"
@@ -80,6 +82,9 @@ func (w *worker) fill(c chunk, m quant.Matrix) (total quant.Loss, err error) {
 		switch first := row - c.begin; {
 		case c.object.Kind == format.KindResource:
 			err = s.read(m.Base[first:first+rows], at)
+		case s.Import != nil:
+			rows = min(c.end-row, int(s.end-at)/m.Cols)
+			err = s.importRows(m.Slice(first, first+rows), at)
 		case rows == 0:
 			rows = 1
 			loss, err = w.encodeMixedRow(c.task, at, m.Slice(first, first+1))
@@ -144,6 +149,12 @@ func (w *worker) finishPlanes(t *task) error {
 	baseEnd, highEnd := rows*p.Base.RowBytes, p.High.Offset+rows*p.High.RowBytes
 	for _, gap := range [...][2]int64{{baseEnd, p.High.Offset}, {highEnd, p.Scales.Offset}} {
 		if _, err := w.out.WriteAt(make([]byte, gap[1]-gap[0]), t.object.Offset+gap[0]); err != nil {
+			return err
+		}
+	}
+	if t.object.Format == quant.NVFP4 {
+		word := binary.LittleEndian.AppendUint32(nil, math.Float32bits(t.divisor))
+		if _, err := w.out.WriteAt(word, t.object.Offset+p.Size-int64(len(word))); err != nil {
 			return err
 		}
 	}

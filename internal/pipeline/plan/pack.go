@@ -14,6 +14,7 @@ import (
 type entry struct {
 	arch.Parameter
 	choice recipes.Choice
+	target *entry // of an alias
 	parts  []format.Part
 	whole  bool // its one part is a whole object of its own shape
 }
@@ -30,21 +31,25 @@ func (p piece) shape() []int64 {
 
 // A packer sorts parameters into weight objects.
 type packer struct {
-	choices *recipes.Choices
-	entries []*entry
-	byName  map[string]*entry
-	weights []Weight
+	choices  *recipes.Choices
+	divisors map[Origin]Divisors
+	entries  []*entry
+	byName   map[string]*entry
+	weights  []Weight
 }
 
-func newPacker(parameters []arch.Parameter, choices *recipes.Choices) (*packer, error) {
+func newPacker(parameters []arch.Parameter, choices *recipes.Choices, divisors map[Origin]Divisors) (*packer, error) {
 	if !slices.EqualFunc(parameters, choices.Parameters, func(p arch.Parameter, c recipes.Choice) bool { return p.Name == c.Name }) {
 		return nil, errors.New("the choices were resolved for another model")
 	}
-	p := &packer{choices: choices, byName: make(map[string]*entry, len(parameters))}
+	p := &packer{choices: choices, divisors: divisors, byName: make(map[string]*entry, len(parameters))}
 	for i, parameter := range parameters {
 		e := &entry{Parameter: parameter, choice: choices.Parameters[i]}
 		p.entries = append(p.entries, e)
 		p.byName[e.Name] = e
+	}
+	for _, alias := range choices.Aliases {
+		p.byName[alias.Name].target = p.byName[alias.Target]
 	}
 	return p, nil
 }
@@ -91,11 +96,14 @@ func (p *packer) canFuse(names []string) bool {
 			return false
 		}
 	}
-	return true
+	return p.otherDivisor(p.pieces(names)) < 0
 }
 
 // add makes the next object. A nil shape is derived from the pieces.
 func (p *packer) add(pieces []piece, shape []int64) error {
+	if i := p.otherDivisor(pieces); i >= 0 {
+		return fmt.Errorf("%s and %s have different NVFP4 divisors, and an object has only one", pieces[0].Name, pieces[i].Name)
+	}
 	shape, err := objectShape(pieces, shape)
 	if err != nil {
 		return err
@@ -107,6 +115,9 @@ func (p *packer) add(pieces []piece, shape []int64) error {
 	weight := Weight{Object: object, Method: pieces[0].Method}
 	var begin int64
 	for _, piece := range pieces {
+		if cols := piece.Shape[len(piece.Shape)-1]; piece.Method == recipes.ImportEncoded && shape[1] != cols {
+			return fmt.Errorf("%s is imported row by row, so its object must keep its %d columns", piece.Name, cols)
+		}
 		end := begin + elements(piece.shape())
 		piece.parts = append(piece.parts, format.Part{Object: object.ID, Begin: begin, End: end})
 		piece.whole = len(pieces) == 1 && slices.Equal(shape, piece.Shape)

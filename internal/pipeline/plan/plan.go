@@ -26,6 +26,7 @@ type Input struct {
 	ResourceBytes map[string]int64 // by role, for each role of the model's components
 	Name          string           // the model's public name; "" for none
 	Provenance    json.RawMessage
+	Divisors      map[Origin]Divisors // of each parameter that is imported as NVFP4
 }
 
 // Plan is a whole conversion but for its bytes. The directory's objects are the
@@ -82,7 +83,7 @@ func Describe(m *arch.Model, sources []string) recipes.Model {
 
 // New plans a conversion.
 func New(in Input) (*Plan, error) {
-	packer, err := newPacker(in.Model.Parameters(), in.Choices)
+	packer, err := newPacker(in.Model.Parameters(), in.Choices, in.Divisors)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func New(in Input) (*Plan, error) {
 		p.Directory.Objects = append(p.Directory.Objects, w.Object)
 	}
 	p.Directory.Bindings = packer.bindings()
-	if err := p.addUses(in.Choices); err != nil {
+	if err := p.addUses(packer); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -136,17 +137,21 @@ func (p *Plan) addComponents(in Input) error {
 }
 
 // addUses gives every divisor an object of its own, even if values repeat.
-func (p *Plan) addUses(choices *recipes.Choices) error {
-	for _, choice := range choices.Parameters {
-		for _, chosen := range choice.Uses {
-			use := format.Use{Parameter: choice.Name, Input: chosen.Input, Policy: format.Policy(chosen.Policy)}
-			if chosen.InputDivisor != 0 {
+func (p *Plan) addUses(packer *packer) error {
+	for _, e := range packer.entries {
+		for _, chosen := range e.choice.Uses {
+			divisor, err := packer.inputDivisor(e, chosen)
+			if err != nil {
+				return err
+			}
+			use := format.Use{Parameter: e.Name, Input: chosen.Input, Policy: format.Policy(chosen.Policy)}
+			if divisor != 0 {
 				object, err := format.NewTensor(fmt.Sprintf("auxiliary/%06d", len(p.Auxiliaries)), quant.FP32, []int64{})
 				if err != nil {
 					return err
 				}
 				use.Auxiliaries = []format.Binding{{Name: "activation_input_divisor", Object: object.ID}}
-				p.Auxiliaries = append(p.Auxiliaries, Auxiliary{object, chosen.InputDivisor})
+				p.Auxiliaries = append(p.Auxiliaries, Auxiliary{object, divisor})
 				p.Directory.Objects = append(p.Directory.Objects, object)
 			}
 			p.Directory.Uses = append(p.Directory.Uses, use)
