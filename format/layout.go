@@ -34,8 +34,12 @@ func (l *Layout) FileBytes() []int64 {
 // no folder. The offsets and files of d are ignored, and d is not changed.
 // Arrange refuses any directory that a reader would.
 func Arrange(d Directory, entryName string, maxFileBytes int64) (*Layout, error) {
+	return arrange(d, entryName, WriteOptions{MaxFileBytes: maxFileBytes})
+}
+
+func arrange(d Directory, entryName string, options WriteOptions) (*Layout, error) {
 	d.Objects = slices.Clone(d.Objects)
-	payload, err := place(d.Objects)
+	payload, err := place(d.Objects, options.KeepOffsets)
 	if err != nil {
 		return nil, err
 	}
@@ -55,16 +59,21 @@ func Arrange(d Directory, entryName string, maxFileBytes int64) (*Layout, error)
 			return &Layout{d, append(text, bytes.Repeat([]byte(" "), int(spare))...)}, nil
 		}
 		start = roundUp(headerBytes+int64(len(text)), payloadAlignment)
-		if d.Files, err = split(entryName, start, payload, cmp.Or(maxFileBytes, DefaultMaxFileBytes)); err != nil {
+		if d.Files, err = split(entryName, start, payload, cmp.Or(options.MaxFileBytes, DefaultMaxFileBytes)); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func place(objects []Object) (payload int64, err error) {
+func place(objects []Object, keepOffsets bool) (payload int64, err error) {
 	for i := range objects {
 		o := &objects[i]
-		if o.Kind == KindTensor {
+		switch {
+		case keepOffsets && o.Offset < payload:
+			return 0, fmt.Errorf("object %q starts at %d, before the previous one ends at %d", o.ID, o.Offset, payload)
+		case keepOffsets:
+			payload = o.Offset
+		case o.Kind == KindTensor:
 			payload = roundUp(payload, tensorAlignment)
 		}
 		o.Offset = payload

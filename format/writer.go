@@ -14,6 +14,7 @@ import (
 type WriteOptions struct {
 	MaxFileBytes int64 // as in [Arrange]
 	Overwrite    bool  // replace existing files; otherwise they give fs.ErrExist
+	KeepOffsets  bool  // leave each object at the offset that it has; the gaps are zero
 }
 
 // A Writer writes one artifact into hidden files beside its destination.
@@ -35,7 +36,7 @@ type Writer struct {
 // path. It creates missing folders. An occupied destination, and on Linux a
 // lack of space, is reported now rather than after the work.
 func Create(path string, d Directory, options WriteOptions) (*Writer, error) {
-	layout, err := Arrange(d, filepath.Base(path), options.MaxFileBytes)
+	layout, err := arrange(d, filepath.Base(path), options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -36,7 +36,9 @@ func newApp(stdout, stderr io.Writer) *urfave.App {
 		ErrWriter:   stderr,
 		Flags:       convertFlags(),
 		Action:      convert,
-		Commands:    []*urfave.Command{recipesCommand(), synthCommand()},
+		Commands: []*urfave.Command{
+			planCommand(), inspectCommand(), verifyCommand(), diffCommand(), upgradeCommand(), recipesCommand(), synthCommand(),
+		},
 	}
 }
 

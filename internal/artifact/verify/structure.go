@@ -15,6 +15,7 @@ import (
 	"ninferkit/format"
 	"ninferkit/internal/arch"
 	"ninferkit/internal/artifact"
+	"ninferkit/internal/pipeline/repair"
 	"ninferkit/internal/tokenizer"
 )
 
@@ -116,6 +117,9 @@ func (v *verifier) checkResources() int {
 			}
 		}
 	}
+	if len(v.faults[checkResources]) == 0 && v.model.Text.Family == arch.Qwen35 {
+		v.checkDemands(files)
+	}
 	if files["tokenizer.json"] == nil || files["tokenizer_config.json"] == nil {
 		return 0
 	}
@@ -128,6 +132,21 @@ func (v *verifier) checkResources() int {
 		v.fail(checkResources, 0, "the tokenizer has %d tokens, but the model only %d rows", domain.Count(), v.model.Text.Vocab)
 	}
 	return domain.Count()
+}
+
+// checkDemands warns of whatever a conversion would have repaired or refused.
+func (v *verifier) checkDemands(resources map[string][]byte) {
+	files := map[string]repair.File{}
+	for role, data := range resources {
+		files[role] = repair.File{Data: data, Origin: role}
+	}
+	found, err := repair.Qwen35(files, v.model.Vision)
+	if err != nil {
+		v.result.Warnings = strings.Split(err.Error(), "\n")
+	}
+	for _, change := range found.Changes {
+		v.result.Warnings = append(v.result.Warnings, fmt.Sprintf("%s lacks a repair that a conversion makes: %s", change.Role, change.Action))
+	}
 }
 
 func (v *verifier) readResource(component, role string) ([]byte, error) {

@@ -18,6 +18,23 @@ type comparison struct {
 	first *fault       // the earliest; guarded by the verifier's lock
 }
 
+// ProposalIDs returns the tokens of an artifact's shortlist, which a [Source]
+// needs to find its rows. It is nil if there is no sound one.
+func ProposalIDs(f *artifact.File) (ids []int32) {
+	model, _ := artifact.ReadModel(f.Directory)
+	if model == nil || model.Proposal == nil || artifact.Elements(f.Pieces(arch.ProposalTokenIDs)) != int64(model.Proposal.Rows) {
+		return nil
+	}
+	values, _ := f.Stored.Values(arch.ProposalTokenIDs) // the checks report why not
+	for _, id := range values {
+		if !(id >= 0 && id < float32(model.Text.Vocab)) {
+			return nil
+		}
+		ids = append(ids, int32(id))
+	}
+	return ids
+}
+
 // valueTasks compares each parameter with its source, and gives one fault at most for each.
 func (v *verifier) valueTasks() (tasks []task) {
 	readable := map[string]bool{}
@@ -25,6 +42,10 @@ func (v *verifier) valueTasks() (tasks []task) {
 		readable[o.ID] = true
 	}
 	for i, p := range v.parameters {
+		if !slices.Contains(v.Sourced, p.Component()) {
+			continue
+		}
+		v.compared++
 		pieces := v.file.Pieces(p.Name)
 		if slices.ContainsFunc(pieces, func(piece artifact.Piece) bool { return !readable[piece.ID] }) {
 			v.fail(checkValues, int64(i), "%s cannot be read", p.Name)
@@ -61,9 +82,9 @@ func (v *verifier) recordValues(c *comparison, at int64, largest float64, err er
 
 func (v *verifier) describeValues() string {
 	if !v.inexact {
-		return fmt.Sprintf("%d parameters equal their source", len(v.parameters))
+		return fmt.Sprintf("%d parameters equal their source", v.compared)
 	}
-	return fmt.Sprintf("%d parameters are within their formats' rounding of the source", len(v.parameters))
+	return fmt.Sprintf("%d parameters are within their formats' rounding of the source", v.compared)
 }
 
 // compare checks a block that holds a parameter's elements from first on, and returns its largest error.

@@ -22,10 +22,11 @@ import (
 
 // Options adjust [Run]. The zero value checks what an artifact can show by itself.
 type Options struct {
-	Report   []byte // the conversion report, to compare hashes with
-	Source   Source // the checkpoint, to compare values with
-	NoHashes bool   // leave out the id and the report, and with them a pass over the file
-	Threads  int    // one for each core if 0
+	Report   []byte   // the conversion report, to compare hashes with
+	Source   Source   // the checkpoint, to compare values with
+	Sourced  []string // the components, "proposal" among them, that Source has
+	NoHashes bool     // leave out the id and the report, and with them a pass over the file
+	Threads  int      // one for each core if 0
 	Progress func(done, total int64)
 }
 
@@ -79,6 +80,7 @@ type Result struct {
 	OK         bool        `json:"ok"`
 	Components []Component `json:"components"`
 	Checks     []Check     `json:"checks"`
+	Warnings   []string    `json:"warnings"` // what is sound, but may keep NInfer from starting
 }
 
 // The names of the checks, in their order.
@@ -94,7 +96,7 @@ const (
 
 // Unreadable returns the result for a file that could not be opened as an artifact.
 func Unreadable(name string, err error) *Result {
-	return &Result{File: name, Components: []Component{}, Checks: []Check{{checkStructure, Failed, "1 fault", []string{err.Error()}}}}
+	return &Result{File: name, Components: []Component{}, Warnings: []string{}, Checks: []Check{{checkStructure, Failed, "1 fault", []string{err.Error()}}}}
 }
 
 // Path verifies the artifact at path. The error is that of ctx.
@@ -115,6 +117,7 @@ type verifier struct {
 	model      *arch.Model      // nil if the text config is unreadable
 	parameters []arch.Parameter // those that are bound soundly
 	readable   []*format.Object // those whose records and files are sound
+	compared   int              // parameters that have a source
 	report     *report          // nil without a usable one
 	meter      artifact.Meter
 
@@ -138,7 +141,7 @@ type fault struct {
 // Run verifies an open artifact. The error is that of ctx.
 func Run(ctx context.Context, file *artifact.File, options Options) (*Result, error) {
 	v := &verifier{
-		Options: options, file: file, result: &Result{File: file.Name, OK: true, Components: []Component{}},
+		Options: options, file: file, result: &Result{File: file.Name, OK: true, Components: []Component{}, Warnings: []string{}},
 		faults: map[string][]fault{}, seen: map[[2]string]bool{}, objectSums: map[string]format.Digest{}, fileSums: map[int]format.Digest{},
 	}
 	v.checkStructure()
@@ -204,6 +207,9 @@ func (r *Result) Write(w io.Writer) error {
 		for _, f := range c.Faults {
 			fmt.Fprintf(table, "\t\t%s\n", strings.ReplaceAll(f, "\n", "\n\t\t"))
 		}
+	}
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(table, "warning: %s\n", warning)
 	}
 	return table.Flush()
 }
