@@ -47,10 +47,11 @@ func jpegExif(segments []byte) []byte {
 			segments = segments[1:]
 			continue
 		}
-		if segments[1] == app1 && bytes.HasPrefix(segments[4:], []byte(exifPrefix)) {
-			return segments[4:]
+		end := min(2+int(binary.BigEndian.Uint16(segments[2:])), len(segments))
+		if body := after(segments[:end], 4); segments[1] == app1 && bytes.HasPrefix(body, []byte(exifPrefix)) {
+			return body
 		}
-		segments = after(segments, 2+int64(binary.BigEndian.Uint16(segments[2:])))
+		segments = segments[end:]
 	}
 	return nil
 }

@@ -47,10 +47,10 @@ func (r *raster) resize(width, height int) *raster {
 }
 
 func (r *raster) resizeAcross(width int) *raster {
-	out, f := newRaster(width, r.height), newFilter(r.width, width)
+	out, filter := newRaster(width, r.height), newFilter(r.width, width)
 	out.eachRow(func(y int, row []byte) {
 		in := r.row(y)
-		for x, t := range f.taps {
+		for x, t := range filter {
 			var red, green, blue int32
 			for j, weight := range t.weights {
 				pixel := in[channels*(t.first+j):][:channels]
@@ -58,55 +58,50 @@ func (r *raster) resizeAcross(width int) *raster {
 				green += weight * int32(pixel[1])
 				blue += weight * int32(pixel[2])
 			}
-			row[channels*x], row[channels*x+1], row[channels*x+2] = f.level(red), f.level(green), f.level(blue)
+			row[channels*x], row[channels*x+1], row[channels*x+2] = toByte(red), toByte(green), toByte(blue)
 		}
 	})
 	return out
 }
 
 func (r *raster) resizeDown(height int) *raster {
-	out, f := newRaster(r.width, height), newFilter(r.height, height)
+	out, filter := newRaster(r.width, height), newFilter(r.height, height)
 	out.eachRow(func(y int, row []byte) {
 		sums := make([]int32, len(row))
-		for j, weight := range f.taps[y].weights {
-			for i, level := range r.row(f.taps[y].first + j) {
+		for j, weight := range filter[y].weights {
+			for i, level := range r.row(filter[y].first + j) {
 				sums[i] += weight * int32(level)
 			}
 		}
 		for i, sum := range sums {
-			row[i] = f.level(sum)
+			row[i] = toByte(sum)
 		}
 	})
 	return out
 }
 
-// A filter gives each output as a weighted sum of inputs. It works in fixed
-// point, so that every machine makes the same pixels.
-type filter struct {
-	taps []taps
-	bits int // of a weight's fraction
-}
-
+// taps give one output as a weighted sum of inputs. The weights are in fixed
+// point, so that no machine rounds a sum differently.
 type taps struct {
 	first   int
 	weights []int32
 }
 
-const filterBits = 22 // the most with which a sum of bytes fits an int32
+const weightBits = 22 // the most with which a sum of bytes fits an int32
 
-func newFilter(in, out int) filter {
-	f := filter{taps: make([]taps, out), bits: filterBits}
-	for o := range f.taps {
+func newFilter(in, out int) []taps {
+	filter := make([]taps, out)
+	for o := range filter {
 		first, weights := bicubicWeights(in, out, o)
-		f.taps[o] = taps{first, make([]int32, len(weights))}
+		filter[o] = taps{first, make([]int32, len(weights))}
 		for j, weight := range weights {
-			f.taps[o].weights[j] = int32(math.Round(math.Ldexp(weight, f.bits)))
+			filter[o].weights[j] = int32(math.Round(math.Ldexp(weight, weightBits)))
 		}
 	}
-	return f
+	return filter
 }
 
-func (f filter) level(sum int32) byte { return byte(min(max((sum+1<<(f.bits-1))>>f.bits, 0), 255)) }
+func toByte(sum int32) byte { return byte(min(max((sum+1<<(weightBits-1))>>weightBits, 0), 255)) }
 
 // bicubicWeights returns the weights of output o, from the input first on.
 func bicubicWeights(in, out, o int) (first int, weights []float64) {
