@@ -36,10 +36,7 @@ func squareValues(c arch.Vision) int { return c.Merge * c.Merge * c.Hidden }
 // tower is used.
 func LoadVision(ctx context.Context, file *format.File, config *arch.Model, b backend.Backend) (*Vision, error) {
 	c := *config.Vision
-	l := visionLoader{&loader{file: file, backend: b, shapes: map[string][]int64{}, buffers: map[bufferKey]backend.Buffer{}}}
-	for _, p := range config.Parameters() {
-		l.shapes[p.Name] = p.Shape
-	}
+	l := visionLoader{newLoader(file, config, b)}
 	v := &Vision{backend: b, config: c, textHidden: config.Text.Hidden}
 	v.tower, v.merger = &backend.Program{Issue: v.forwardTower}, &backend.Program{Issue: v.forwardMerger}
 
