@@ -7,7 +7,7 @@ rules:
     format: q8_g32_fp16
 
 build:
-  model: {required: the BF16 checkpoint of Qwen3.8-27B}
+  model: null # give the BF16 checkpoint of Qwen3.8-27B with --model, and add --build
   sources:
     dflash2: z-lab/Qwen3.8-27B-DFlash2@50307d4c
   components: [text, vision, mtp, dflash2]

@@ -10,6 +10,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/pipeline"
 	"ninferkit/internal/suggest"
@@ -20,12 +21,13 @@ const maxThreads = 1024
 
 // convertFlags are also those of the plan, so that one word turns a conversion into a dry run.
 func convertFlags() []urfave.Flag {
-	const input, output, proposal, speed = "Input:", "Output:", "Proposal head:", "Speed:"
+	const input, output, proposal, publishing, speed = "Input:", "Output:", "Proposal head:", "Publishing:", "Speed:"
 	return []urfave.Flag{
 		&urfave.StringFlag{Category: input, Name: "model", Usage: "the `CHECKPOINT` to convert"},
 		&urfave.StringFlag{Category: input, Name: "recipe", Usage: "a built-in `RECIPE` (see 'convert recipes') or a YAML file"},
 		&urfave.StringFlag{Category: input, Name: "override", Usage: "a second `RECIPE`, applied last"},
-		&urfave.StringFlag{Category: input, Name: "components", Value: arch.ComponentText, Usage: "a comma `LIST` of text, vision and mtp"},
+		&urfave.BoolFlag{Category: input, Name: "build", DisableDefaultText: true, Usage: "use the recipe's build section although --model is given"},
+		&urfave.StringFlag{Category: input, Name: "components", DefaultText: arch.ComponentText, Usage: "a comma `LIST` of text, vision, mtp, dflash and dflash2"},
 		&urfave.GenericFlag{Category: input, Name: "source", Value: pairs{}, Usage: "a further checkpoint for rules to name, as `NAME=CHECKPOINT`; repeatable"},
 		&urfave.GenericFlag{Category: input, Name: "resource", Value: pairs{}, Usage: "replace a file such as chat_template.jinja, as `ROLE=PATH`; repeatable"},
 
@@ -38,6 +40,11 @@ func convertFlags() []urfave.Flag {
 		&urfave.BoolFlag{Category: proposal, Name: "proposal", DisableDefaultText: true, Usage: "add a shortlist of the output head, for drafting"},
 		&urfave.IntFlag{Category: proposal, Name: "proposal-rows", DefaultText: strconv.Itoa(pipeline.DefaultProposalRows), Usage: "put `N` tokens on the shortlist"},
 		&urfave.StringFlag{Category: proposal, Name: "ranking", DefaultText: "merge order", Usage: "choose them by a `FILE` of token counts or of text, or copy those of an artifact"},
+
+		&urfave.StringFlag{Category: publishing, Name: "lock", Usage: "record the inputs' revisions and hashes, and the output's, in `FILE`"},
+		&urfave.BoolFlag{Category: publishing, Name: "locked", DisableDefaultText: true, Usage: "fail if anything differs from the --lock file"},
+		&urfave.StringFlag{Category: publishing, Name: "require-engine", Usage: "fail unless this `ENGINE` will run the result: " + strings.Join(compat.EngineIDs(), ", ")},
+		&urfave.BoolFlag{Category: publishing, Name: "model-card", DisableDefaultText: true, Usage: "write README.md and SHA256SUMS beside the artifact"},
 
 		&urfave.IntFlag{Category: speed, Name: "threads", DefaultText: "one for each core", Usage: "encode with `N` threads"},
 		&urfave.StringFlag{Category: speed, Name: "device", Value: "cpu", Usage: "`cpu` or cuda; the CPU does the work either way"},
@@ -67,26 +74,36 @@ func convert(c *urfave.Context) error {
 	if c.Bool("json") {
 		return cli.WriteJSON(c.App.Writer, report)
 	}
-	return printSummary(c.App.Writer, report)
+	return printSummary(c.App.Writer, report, options)
 }
 
-// readOptions reads [convertFlags]. A model and a recipe are always needed, and
-// also names the other flags that are.
+// readOptions reads [convertFlags]. What the recipe's build section can supply is
+// missed only by the pipeline; without a recipe, also is missed here.
 func readOptions(c *urfave.Context, also ...string) (pipeline.Options, error) {
 	o := pipeline.Options{
 		Model: c.String("model"), Recipe: c.String("recipe"), Override: c.String("override"),
 		Sources: c.Generic("source").(pairs), Resources: c.Generic("resource").(pairs),
 		Proposal: c.Bool("proposal"), ProposalRows: c.Int("proposal-rows"), Ranking: c.String("ranking"),
 		Name: c.String("name"), Out: c.String("out"), Force: c.Bool("force"), Threads: c.Int("threads"),
+		UseBuild: c.Bool("build"), NoProposal: c.IsSet("proposal") && !c.Bool("proposal"),
+		Lock: c.String("lock"), Locked: c.Bool("locked"), RequireEngine: c.String("require-engine"), ModelCard: c.Bool("model-card"),
 	}
-	for component := range strings.SplitSeq(c.String("components"), ",") {
-		o.Components = append(o.Components, strings.TrimSpace(component))
-	}
-	if err := cmp.Or(refuseOperands(c), require(c, append([]string{"model", "recipe"}, also...)...), checkValues(c)); err != nil {
+	if err := refuseOperands(c); err != nil {
 		return o, err
 	}
-	if err := arch.CheckComponents(o.Components); err != nil {
-		return o, cli.Usagef("--components: %w", err)
+	if o.Recipe == "" {
+		return o, require(c, append([]string{"model", "recipe"}, also...)...)
+	}
+	if err := checkValues(c); err != nil {
+		return o, err
+	}
+	if c.IsSet("components") {
+		for component := range strings.SplitSeq(c.String("components"), ",") {
+			o.Components = append(o.Components, strings.TrimSpace(component))
+		}
+		if err := arch.CheckComponents(o.Components); err != nil {
+			return o, cli.Usagef("--components: %w", err)
+		}
 	}
 	var err error
 	if o.MaxFileBytes, err = cli.ParseSize(c.String("max-file-bytes")); err != nil {
@@ -117,7 +134,14 @@ func checkValues(c *urfave.Context) error {
 			return cli.Usagef("--%s must be 1 or more", name)
 		}
 	}
+	if c.IsSet("require-engine") {
+		if err := compat.CheckEngineID(c.String("require-engine")); err != nil {
+			return cli.Usagef("--require-engine: %w", err)
+		}
+	}
 	switch {
+	case c.Bool("locked") && c.String("lock") == "":
+		return cli.Usagef("--locked needs --lock FILE")
 	case c.Int("threads") > maxThreads:
 		return cli.Usagef("--threads must be at most %d", maxThreads)
 	case !devicePattern.MatchString(c.String("device")):
@@ -137,11 +161,6 @@ func idleFlags(c *urfave.Context) (messages []string) {
 	}
 	if c.IsSet("rows-per-chunk") {
 		messages = append(messages, "--rows-per-chunk has no effect, as chunks are sized to fit the CPU's cache")
-	}
-	for _, name := range []string{"proposal-rows", "ranking"} {
-		if c.IsSet(name) && !c.Bool("proposal") {
-			messages = append(messages, "--"+name+" has no effect without --proposal")
-		}
 	}
 	return messages
 }

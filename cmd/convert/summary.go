@@ -1,16 +1,20 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"text/tabwriter"
 
 	"ninferkit/internal/cli"
 	"ninferkit/internal/pipeline"
+	"ninferkit/internal/pipeline/card"
 )
 
-// printSummary prints what was written, by format, and how long it took.
-func printSummary(w io.Writer, r *pipeline.Report) error {
+// printSummary prints what was written, by format, how long it took, and which
+// engines will run it.
+func printSummary(w io.Writer, r *pipeline.Report, options pipeline.Options) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "FORMAT\tOBJECTS\tSIZE\tWORST ERROR")
 	var weights, weightBytes int64
@@ -35,6 +39,14 @@ func printSummary(w io.Writer, r *pipeline.Report) error {
 		fmt.Fprintf(table, "Wrote\t%s (%s)\n", file.Path, cli.FormatSize(file.Bytes))
 	}
 	fmt.Fprintf(table, "Report\t%s\n", r.Output+pipeline.ReportSuffix)
+	if options.ModelCard {
+		fmt.Fprintf(table, "Card\t%s and %s\n", filepath.Join(filepath.Dir(r.Output), card.ReadmeName), card.SumsName)
+	}
+	if options.Locked {
+		fmt.Fprintf(table, "Lock\t%s matches\n", options.Lock)
+	} else if options.Lock != "" {
+		fmt.Fprintf(table, "Lock\t%s\n", options.Lock)
+	}
 	for _, source := range r.Sources {
 		if unused := source.UnusedTensors; len(unused) > 0 {
 			fmt.Fprintf(table, "Unused\t%d of the tensors of %s, such as %s\n", len(unused), source.Location, unused[0])
@@ -43,7 +55,8 @@ func printSummary(w io.Writer, r *pipeline.Report) error {
 	fmt.Fprintf(table, "Weights\t%.2f bits each\n", 8*float64(weightBytes)/float64(weights))
 	rate := float64(r.SourceBytes) / max(r.Seconds-r.PreparationSeconds, 1e-3) // preparation may be a download
 	fmt.Fprintf(table, "Took\t%.1f s, converting %s at %s/s\n", r.Seconds, cli.FormatSize(r.SourceBytes), cli.FormatSize(int64(rate)))
-	return table.Flush()
+	fmt.Fprintln(table)
+	return errors.Join(table.Flush(), r.Verdict.Write(w))
 }
 
 func describeError(m pipeline.Method) string {

@@ -19,44 +19,56 @@ func OpenFile(ctx context.Context, location string, note func(string)) (checkpoi
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	snapshot, name, err := newConversion(Options{Note: note}).findOnHub(ctx, location, err)
+	snapshot, name, err := newRepositories(Options{Note: note}.withDefaults()).findFile(ctx, location, err)
 	if err != nil {
 		return nil, err
 	}
 	return openWithoutDownload(ctx, snapshot, name)
 }
 
-// findOnHub takes a location for a file on the Hub, once notLocal has shown that
+// repositories opens each Hub id once, so that it means one commit throughout.
+type repositories struct {
+	note      func(string)
+	progress  func(stage string, done, total int64)
+	verifyAll bool
+	opened    map[hub.ID]*hub.Snapshot
+}
+
+func newRepositories(o Options) *repositories {
+	return &repositories{note: o.Note, progress: o.Progress, opened: map[hub.ID]*hub.Snapshot{}}
+}
+
+// findFile takes a location for a file on the Hub, once notLocal has shown that
 // it is no path.
-func (c *conversion) findOnHub(ctx context.Context, location string, notLocal error) (*hub.Snapshot, string, error) {
+func (r *repositories) findFile(ctx context.Context, location string, notLocal error) (*hub.Snapshot, string, error) {
 	notLocal = fmt.Errorf("%w%s", notLocal, nearestPath(location))
 	id, name, ok := hub.ParseFile(location)
 	if !ok {
 		return nil, "", notLocal
 	}
-	snapshot, err := c.openSnapshot(ctx, id)
+	snapshot, err := r.open(ctx, id)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w\nTried as a file on the Hub: %w", notLocal, err)
 	}
 	return snapshot, name, nil
 }
 
-func (c *conversion) openSnapshot(ctx context.Context, id hub.ID) (*hub.Snapshot, error) {
-	if snapshot := c.snapshots[id]; snapshot != nil {
+func (r *repositories) open(ctx context.Context, id hub.ID) (*hub.Snapshot, error) {
+	if snapshot := r.opened[id]; snapshot != nil {
 		return snapshot, nil
 	}
 	client, err := hub.FromEnvironment()
 	if err != nil {
 		return nil, err
 	}
-	client.Note = c.Note
-	client.Progress = func(done, total int64) { c.Progress("downloading", done, total) }
+	client.Note, client.VerifyAll = r.note, r.verifyAll
+	client.Progress = func(done, total int64) { r.progress("downloading", done, total) }
 	snapshot, err := client.Open(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	c.Note(fmt.Sprintf("using %s from the Hub, at commit %.12s", id.Repo, snapshot.Commit))
-	c.snapshots[id] = snapshot
+	r.note(fmt.Sprintf("using %s from the Hub, at commit %.12s", id.Repo, snapshot.Commit))
+	r.opened[id] = snapshot
 	return snapshot, nil
 }
 
@@ -69,4 +81,11 @@ func openWithoutDownload(ctx context.Context, snapshot *hub.Snapshot, name strin
 		return nil, err
 	}
 	return file, nil
+}
+
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil {
+		return full
+	}
+	return path
 }

@@ -21,10 +21,13 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/checkpoint/hub"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/ordered"
+	"ninferkit/internal/pipeline/card"
 	"ninferkit/internal/pipeline/encode"
+	"ninferkit/internal/pipeline/lock"
 	"ninferkit/internal/pipeline/plan"
 	"ninferkit/recipes"
 )
@@ -35,16 +38,20 @@ const DefaultProposalRows = 131072
 // ReportSuffix follows the artifact's path in that of its report.
 const ReportSuffix = ".conversion.json"
 
-// Options describe a conversion. Model, Recipe and Out are mandatory.
+// Options describe a conversion. Recipe is mandatory, and so are Model and Out
+// unless its build section gives them. The build is used if Model is empty or is
+// one that the build requires; it fills only the fields that are left zero.
 type Options struct {
 	Model      string            // a path, a Hub id, or "synth:" and the path of a config
 	Sources    map[string]string // further checkpoints, by the names that rules use
 	Recipe     string            // a built-in name or a path
 	Override   string            // likewise, applied last
+	UseBuild   bool              // use the build section in any case
 	Components []string          // text alone if empty
 	Resources  map[string]string // paths or files on the Hub by role, replacing the checkpoint's files
 
 	Proposal     bool
+	NoProposal   bool   // none, even if the build section has one
 	ProposalRows int    // if 0, those of an artifact given as Ranking, or DefaultProposalRows
 	Ranking      string // token counts, a text or an artifact; the tokenizer's merge order if empty
 
@@ -54,6 +61,11 @@ type Options struct {
 	Force        bool  // replace an existing artifact
 	Threads      int   // one for each core if 0
 
+	Lock          string // a file that records the build
+	Locked        bool   // hold the build to Lock instead of writing it
+	RequireEngine string // an engine that must run the result
+	ModelCard     bool   // write a README and SHA256SUMS beside Out
+
 	// Progress, if set, is told how many of a stage's bytes are done, and Note
 	// of anything else that the user should know. Both may be called concurrently.
 	Progress func(stage string, done, total int64)
@@ -62,9 +74,6 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	o.Threads = cmp.Or(o.Threads, runtime.GOMAXPROCS(0))
-	if len(o.Components) == 0 {
-		o.Components = []string{arch.ComponentText}
-	}
 	if o.Progress == nil {
 		o.Progress = func(string, int64, int64) {}
 	}
@@ -81,7 +90,9 @@ type conversion struct {
 	dry     bool // only a plan is wanted, so weights are neither downloaded nor read
 
 	recipe, override *recipes.Recipe
-	snapshots        map[hub.ID]*hub.Snapshot // so that one id means one commit throughout
+	pins             map[string]recipes.Input // the build section's inputs, by name
+	locked           *lock.Lock               // what the build is held to, if anything
+	repositories     *repositories
 	base             *source
 	sources          []*source // all that are open, the base first
 	adopted          *source   // the artifact that gives the resources and the proposal head, if any
@@ -93,6 +104,9 @@ type conversion struct {
 	proposalIDs      []int32
 	divisors         map[plan.Origin]plan.Divisors
 	plan             *plan.Plan
+	verdict          compat.Verdict
+	record           *lock.Lock // of this build
+	card             *card.Card // nil unless asked for
 	jobs             []encode.Job
 	labels           map[string][]string // of each weight object's members
 	preparation      time.Duration
@@ -102,9 +116,10 @@ type conversion struct {
 }
 
 func newConversion(options Options) *conversion {
+	options = options.withDefaults()
 	return &conversion{
-		Options: options.withDefaults(), started: time.Now(),
-		resources: map[string]resource{}, labels: map[string][]string{}, snapshots: map[hub.ID]*hub.Snapshot{},
+		Options: options, started: time.Now(), repositories: newRepositories(options),
+		resources: map[string]resource{}, labels: map[string][]string{},
 	}
 }
 
@@ -141,9 +156,45 @@ func (c *conversion) notef(format string, args ...any) {
 
 // prepare does the cheap checks first, since the last step may download for hours.
 func (c *conversion) prepare(ctx context.Context) error {
-	if err := errors.Join(c.checkDestination(), c.loadRecipes()); err != nil {
+	if err := c.loadRecipes(); err != nil {
 		return err
 	}
+	if err := c.completeOptions(); err != nil {
+		return err
+	}
+	if err := errors.Join(c.checkDestination(), c.loadLock()); err != nil {
+		return err
+	}
+	c.repositories.verifyAll = c.hashesAskedFor()
+	if err := c.rehearse(ctx); err != nil {
+		return err
+	}
+	return c.examine(ctx)
+}
+
+// rehearse makes a dry run of a build that a pin, a lock or an engine may yet
+// refuse, so that the refusal does not wait for a download.
+func (c *conversion) rehearse(ctx context.Context) error {
+	id, isID := hub.ParseID(c.Model)
+	if _, err := os.Stat(c.Model); err == nil || !isID || c.dry || !c.hashesAskedFor() && c.RequireEngine == "" {
+		return nil
+	}
+	snapshot, err := c.repositories.open(ctx, id)
+	if err != nil {
+		return notOnHub(c.Model, err)
+	} else if !snapshot.Online() {
+		return nil
+	}
+	quiet := c.Options
+	quiet.Note, quiet.Progress = nil, nil
+	r := newConversion(quiet)
+	defer r.close()
+	r.dry, r.recipe, r.override, r.pins, r.locked, r.repositories = true, c.recipe, c.override, c.pins, c.locked, c.repositories
+	return r.examine(ctx)
+}
+
+// examine opens the inputs, plans the artifact and judges both.
+func (c *conversion) examine(ctx context.Context) error {
 	if err := c.loadModel(ctx); err != nil {
 		return err
 	}
@@ -159,11 +210,32 @@ func (c *conversion) prepare(ctx context.Context) error {
 	if err := errors.Join(textErr, tensorErr); err != nil {
 		return err
 	}
-	if c.plan, err = c.makePlan(); err != nil || c.dry {
+	if c.plan, err = c.makePlan(); err != nil {
 		return err
+	}
+	if err := errors.Join(c.judge(), c.checkInputs(ctx)); err != nil || c.dry {
+		return err
+	}
+	if c.ModelCard {
+		if err := c.draftCard(ctx); err != nil {
+			return fmt.Errorf("--model-card: %w", err)
+		}
 	}
 	c.jobs, err = c.makeJobs(tensors)
 	return err
+}
+
+// judge finds out which engines will run the plan.
+func (c *conversion) judge() error {
+	divisors := map[string]float32{}
+	for _, auxiliary := range c.plan.Auxiliaries {
+		divisors[auxiliary.ID] = auxiliary.Value
+	}
+	c.verdict = compat.Check(&c.plan.Directory, divisors)
+	if c.RequireEngine == "" {
+		return nil
+	}
+	return c.verdict.Require(c.RequireEngine)
 }
 
 // checkDestination anticipates the writer's own check.
@@ -171,13 +243,20 @@ func (c *conversion) checkDestination() error {
 	if c.dry {
 		return nil
 	}
-	for _, path := range []string{c.Out, c.Out + ReportSuffix} {
+	taken := map[string]bool{}
+	if c.Lock != "" {
+		taken[absolute(c.Lock)] = true
+	}
+	for _, path := range append([]string{c.Out, c.Out + ReportSuffix}, c.cardPaths()...) {
 		switch info, err := os.Lstat(path); {
+		case taken[absolute(path)]:
+			return fmt.Errorf("two of the files to write are both %s; choose another --out or --lock", path)
 		case err == nil && info.IsDir():
 			return fmt.Errorf("%s is a folder; name a file to write, such as model.ninfer", path)
 		case err == nil && !c.Force:
 			return fmt.Errorf("%s: %w", path, fs.ErrExist)
 		}
+		taken[absolute(path)] = true
 	}
 	return nil
 }
@@ -269,10 +348,18 @@ func (c *conversion) write(ctx context.Context) (_ *Report, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkOutputs(report.Files); err != nil {
+		return nil, err
+	}
+	if c.ModelCard {
+		if err := c.attachCard(w); err != nil {
+			return nil, err
+		}
+	}
 	if err := errors.Join(cli.WriteJSON(reportFile, report), ctx.Err()); err != nil {
 		return nil, err
 	}
-	if err := w.Commit(); err != nil {
+	if err := c.commit(w); err != nil {
 		return nil, err
 	}
 	return report, nil

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
@@ -32,11 +31,18 @@ const (
 
 // A ranking is the file that chooses the proposal head's tokens.
 type ranking struct {
-	path string        // on this machine; "" for an artifact
 	hub  *hub.Snapshot // nil for a local file
-	name string        // in the snapshot
+	name string        // a path, or a name in the snapshot
 	ids  []int32       // an artifact's own choice; nil for other files
 	text bool
+}
+
+// open opens the ranking, or a file beside it, by a name like its own.
+func (r *ranking) open(ctx context.Context, name string) (checkpoint.File, error) {
+	if r.hub == nil {
+		return checkpoint.OpenFile(name)
+	}
+	return openWithoutDownload(ctx, r.hub, name)
 }
 
 // openRanking finds out what kind of file Ranking is. Of an artifact it reads
@@ -45,15 +51,11 @@ func (c *conversion) openRanking(ctx context.Context) error {
 	if c.Ranking == "" {
 		return nil
 	}
-	r := &ranking{}
-	dir, name := filepath.Split(c.Ranking)
-	open := func(name string) (checkpoint.File, error) { return checkpoint.OpenFile(dir + name) }
-	file, err := open(name)
+	r := &ranking{name: c.Ranking}
+	file, err := r.open(ctx, r.name)
 	if errors.Is(err, fs.ErrNotExist) {
-		if r.hub, r.name, err = c.findOnHub(ctx, c.Ranking, err); err == nil {
-			dir, name = path.Split(r.name)
-			open = func(name string) (checkpoint.File, error) { return openWithoutDownload(ctx, r.hub, dir+name) }
-			file, err = open(name)
+		if r.hub, r.name, err = c.repositories.findFile(ctx, c.Ranking, err); err == nil {
+			file, err = r.open(ctx, r.name)
 		}
 	}
 	if err != nil {
@@ -66,21 +68,20 @@ func (c *conversion) openRanking(ctx context.Context) error {
 	case err != nil:
 		return err
 	case bytes.HasPrefix(start, []byte(artifactMagic)):
-		if r.ids, err = c.readProposalIDs(file, open); c.ProposalRows == 0 {
+		if r.ids, err = c.readProposalIDs(ctx, file); c.ProposalRows == 0 {
 			c.ProposalRows = len(r.ids)
 		}
 		return err
 	case bytes.HasPrefix(start, []byte("version https://git-lfs")):
 		return fmt.Errorf("%s is a Git LFS pointer; run 'git lfs pull' in its folder", c.Ranking)
 	case r.hub == nil:
-		r.path = c.Ranking
 		return nil
 	}
-	r.path = filepath.Join(r.hub.Dir(), r.name)
 	return r.hub.Fetch(ctx, r.name)
 }
 
-func (c *conversion) readProposalIDs(entry checkpoint.File, open func(name string) (checkpoint.File, error)) ([]int32, error) {
+func (c *conversion) readProposalIDs(ctx context.Context, entry checkpoint.File) ([]int32, error) {
+	dir, _ := filepath.Split(c.ranking.name)
 	var parts []checkpoint.File
 	defer func() {
 		for _, part := range parts {
@@ -88,7 +89,7 @@ func (c *conversion) readProposalIDs(entry checkpoint.File, open func(name strin
 		}
 	}()
 	artifact, err := format.NewReader(c.Ranking, io.NewSectionReader(entry, 0, entry.Size()), func(name string) (*io.SectionReader, error) {
-		part, err := open(name)
+		part, err := c.ranking.open(ctx, dir+name)
 		if err != nil {
 			return nil, err
 		}
@@ -124,13 +125,15 @@ func (c *conversion) readProposalIDs(entry checkpoint.File, open func(name strin
 
 // countTokens returns a count for each token from a file of counts or of text.
 func (c *conversion) countTokens(ctx context.Context, domain *tokenizer.Domain) ([]int64, error) {
-	file, err := checkpoint.OpenFile(c.ranking.path)
+	file, err := c.ranking.open(ctx, c.ranking.name)
 	if err != nil {
 		return nil, fmt.Errorf("--ranking: %w", err)
 	}
 	defer file.Close()
 	content := io.NewSectionReader(file, 0, file.Size())
-	if c.ranking.text {
+	if c.ranking.text && c.dry { // no plan depends on which tokens are chosen
+		return make([]int64, domain.Count()), nil
+	} else if c.ranking.text {
 		return c.countCorpus(ctx, content, domain)
 	}
 	vocab := c.model.Text.Vocab

@@ -7,6 +7,7 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/format/quant"
+	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/ordered"
 	"ninferkit/internal/pipeline/encode"
@@ -51,6 +52,8 @@ type Report struct {
 	Notes       []string        `json:"notes"`
 	Recipe      *recipes.Recipe `json:"recipe"`
 	Override    *recipes.Recipe `json:"override"`
+
+	compat.Verdict
 }
 
 // A Method records how one weight object was made.
@@ -130,7 +133,7 @@ func (c *conversion) report(layout *format.Layout, result encode.Result) (*Repor
 		Components: stored.Components, Provenance: directory.Provenance,
 		Output: c.Out, Device: "cpu", Threads: c.Threads, ArtifactID: result.ID.String(),
 		Parameters: len(directory.Bindings), Uses: len(directory.Uses), Objects: len(directory.Objects),
-		SourceBytes: encode.SourceBytes(c.jobs), Recipe: c.recipe, Override: c.override, SampleChat: c.sampleChat,
+		SourceBytes: encode.SourceBytes(c.jobs), Recipe: c.recipe, Override: c.override, SampleChat: c.sampleChat, Verdict: c.verdict,
 		// Empty lists are to be written as [], not as null.
 		Auxiliaries: []Auxiliary{}, Repairs: append([]Repair{}, c.repairs...), Notes: append([]string{}, c.notes...),
 	}

@@ -194,7 +194,7 @@ func (c *conversion) givenResource(ctx context.Context, role, location string) (
 }
 
 func (c *conversion) hubResource(ctx context.Context, location string, notLocal error) (resource, error) {
-	snapshot, name, err := c.findOnHub(ctx, location, notLocal)
+	snapshot, name, err := c.repositories.findFile(ctx, location, notLocal)
 	if err != nil {
 		return resource{}, err
 	}

@@ -55,20 +55,27 @@ func (c *conversion) openSource(ctx context.Context, name, location string) (*so
 }
 
 func (c *conversion) openOnHub(ctx context.Context, s *source) error {
-	notLocal := fmt.Sprintf("there is no file or folder %s%s", s.location, nearestPath(s.location))
 	id, ok := hub.ParseID(s.location)
 	if !ok {
-		return fmt.Errorf("%s\nA checkpoint is a path, a Hub id ORG/NAME[@REVISION], or %sCONFIG", notLocal, synthPrefix)
+		return fmt.Errorf("%s\nA checkpoint is a path, a Hub id ORG/NAME[@REVISION], or %sCONFIG", notLocal(s.location), synthPrefix)
 	}
-	snapshot, err := c.openSnapshot(ctx, id)
+	snapshot, err := c.repositories.open(ctx, id)
 	if err != nil {
-		return fmt.Errorf("%s\nTried as a Hub id: %w", notLocal, err)
+		return notOnHub(s.location, err)
 	}
 	s.Checkpoint, s.commit, s.hub = checkpoint.OpenRemote(s.location, snapshot), snapshot.Commit, snapshot
 	if c.dry {
 		s.Checkpoint = checkpoint.OpenStore(s.location, &headerStore{ctx: ctx, snapshot: snapshot})
 	}
 	return nil
+}
+
+func notLocal(location string) string {
+	return fmt.Sprintf("there is no file or folder %s%s", location, nearestPath(location))
+}
+
+func notOnHub(location string, err error) error {
+	return fmt.Errorf("%s\nTried as a Hub id: %w", notLocal(location), err)
 }
 
 // nearestPath suggests a neighbour of a path that does not exist.

@@ -32,7 +32,7 @@ func (c *conversion) openArtifact(ctx context.Context, s *source) error {
 	_, err := os.Stat(s.location)
 	if err == nil {
 		s.Checkpoint, err = checkpoint.Open(filepath.Dir(s.location))
-	} else if s.hub, name, err = c.findOnHub(ctx, s.location, err); err == nil {
+	} else if s.hub, name, err = c.repositories.findFile(ctx, s.location, err); err == nil {
 		label := s.hub.ID().String()
 		s.Checkpoint, s.commit = checkpoint.OpenRemote(label, s.hub), s.hub.Commit
 		if c.dry {

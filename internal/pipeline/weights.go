@@ -27,6 +27,9 @@ type Weights struct {
 // has a proposal head of those tokens.
 func OpenWeights(ctx context.Context, options Options, proposalIDs []int32) (*Weights, error) {
 	options.Proposal, options.ProposalRows, options.Ranking = len(proposalIDs) > 0, len(proposalIDs), ""
+	if len(options.Components) == 0 {
+		options.Components = []string{arch.ComponentText}
+	}
 	c := newConversion(options)
 	c.proposalIDs = proposalIDs
 	if err := c.prepareWeights(ctx); err != nil {

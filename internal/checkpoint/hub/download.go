@@ -2,8 +2,6 @@ package hub
 
 import (
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -58,18 +56,9 @@ func (t *transfer) Write(p []byte) (int, error) {
 	return t.hash.Write(p)
 }
 
-func (t *transfer) resetHash() {
-	if len(t.file.hash) == hex.EncodedLen(sha256.Size) {
-		t.hash = sha256.New()
-		return
-	}
-	t.hash = sha1.New()
-	fmt.Fprintf(t.hash, "blob %d\x00", t.file.size)
-}
-
 // resume takes up what an earlier run left.
 func (t *transfer) resume(ctx context.Context) error {
-	t.resetHash()
+	t.hash = t.file.newHash()
 	for ctx.Err() == nil {
 		if n, err := io.Copy(t, io.LimitReader(t.out, min(t.file.size-t.have, 64<<20))); err != nil {
 			return err
@@ -82,7 +71,7 @@ func (t *transfer) resume(ctx context.Context) error {
 
 func (t *transfer) restart() error {
 	t.have = 0
-	t.resetHash()
+	t.hash = t.file.newHash()
 	_, err := t.out.Seek(0, io.SeekStart)
 	return errors.Join(err, t.out.Truncate(0))
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,19 +27,29 @@ const parallelFiles = 4
 type remoteFile struct {
 	name, address, hash string
 	size                int64
+
+	mu    sync.Mutex // held while it is described or stored
+	ready bool       // it is in the snapshot's folder, and sound
+}
+
+func (s *Snapshot) file(name string) *remoteFile {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.known[name] == nil {
+		s.known[name] = &remoteFile{name: name, address: s.address(name)}
+	}
+	return s.known[name]
 }
 
 // Fetch brings the named files into [Snapshot.Dir]. It passes over those that
-// are there already and those that the repository lacks.
+// the repository lacks, and replaces a cached one that is damaged.
 func (s *Snapshot) Fetch(ctx context.Context, names ...string) error {
 	var files []*remoteFile
 	for _, name := range names {
-		switch {
-		case filepath.IsLocal(name) && s.has(name):
-		case !slices.Contains(s.files, name):
+		if slices.Contains(s.files, name) {
+			files = append(files, s.file(name))
+		} else {
 			s.recordAbsent(name)
-		default:
-			files = append(files, &remoteFile{name: name, address: s.address(name)})
 		}
 	}
 	if err := s.forEach(ctx, files, s.describe); err != nil {
@@ -55,7 +66,15 @@ func (s *Snapshot) Fetch(ctx context.Context, names ...string) error {
 		}
 	}
 	return s.forEach(ctx, files, func(ctx context.Context, file *remoteFile) error {
-		return s.store(ctx, file, advance)
+		if !file.ready && !s.intact(ctx, file, filepath.Join(s.Dir(), file.name)) {
+			if err := s.store(ctx, file, advance); err != nil {
+				return err
+			}
+		} else {
+			advance(file.size)
+		}
+		file.ready = true
+		return nil
 	})
 }
 
@@ -64,6 +83,8 @@ func (s *Snapshot) forEach(ctx context.Context, files []*remoteFile, do func(con
 	group.SetLimit(parallelFiles)
 	for _, file := range files {
 		group.Go(func() error {
+			file.mu.Lock()
+			defer file.mu.Unlock()
 			if err := do(ctx, file); err != nil {
 				return fmt.Errorf("downloading %s of %s: %w", file.name, s.id, err)
 			}
@@ -75,6 +96,12 @@ func (s *Snapshot) forEach(ctx context.Context, files []*remoteFile, do func(con
 
 // describe asks the Hub for the file's hash and size.
 func (s *Snapshot) describe(ctx context.Context, file *remoteFile) error {
+	switch {
+	case file.hash != "":
+		return nil
+	case !s.online:
+		return s.describeCached(file)
+	}
 	return s.client.retry(ctx, file.name, func() error {
 		response, err := s.client.send(ctx, http.MethodHead, file.address, "")
 		if err != nil {
@@ -86,6 +113,7 @@ func (s *Snapshot) describe(ctx context.Context, file *remoteFile) error {
 		file.hash = strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)
 		file.size, err = strconv.ParseInt(cmp.Or(header.Get("X-Linked-Size"), header.Get("Content-Length")), 10, 64)
 		if err != nil || file.size < 0 || !hashPattern.MatchString(file.hash) {
+			file.hash = ""
 			return fmt.Errorf("%s gives no hash and size to check the file against; is HF_ENDPOINT a mirror of the Hub?", s.client.endpoint)
 		}
 		return nil
@@ -94,7 +122,16 @@ func (s *Snapshot) describe(ctx context.Context, file *remoteFile) error {
 
 // store puts the file's blob in the cache and links the snapshot to it.
 func (s *Snapshot) store(ctx context.Context, file *remoteFile, advance func(int64)) error {
-	blob := s.path("blobs", file.hash)
+	blob, path := s.path("blobs", file.hash), filepath.Join(s.Dir(), file.name)
+	damaged := s.has(file.name)
+	switch {
+	case ctx.Err() != nil: // it may have cut a check short
+		return ctx.Err()
+	case !s.online:
+		return fmt.Errorf("its copy in the cache, %s, is damaged; run again when the Hub is in reach", path)
+	case damaged:
+		s.client.notef("the cached copy of %s is damaged; downloading it again", file.name)
+	}
 	lock := flock.New(filepath.Join(s.client.cache, ".locks", s.folderName(), file.hash+".lock"), flock.SetPermissions(0o666))
 	for _, path := range []string{blob, lock.Path()} {
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
@@ -110,15 +147,16 @@ func (s *Snapshot) store(ctx context.Context, file *remoteFile, advance func(int
 		return err
 	}
 	defer lock.Close()
-	if info, err := os.Stat(blob); err == nil && info.Size() == file.size {
+	// Another process may have fetched it meanwhile, or another commit have it too.
+	if !damaged && s.intact(ctx, file, blob) {
 		advance(file.size)
 	} else if err := s.client.download(ctx, file, blob, advance); err != nil {
 		return err
 	}
-	if s.has(file.name) {
+	if !damaged && s.has(file.name) {
 		return nil
 	}
-	return link(blob, filepath.Join(s.Dir(), file.name), os.Symlink)
+	return link(blob, path, os.Symlink)
 }
 
 // link makes path stand for blob: by a relative symbolic link or, where those
@@ -127,7 +165,7 @@ func link(blob, path string, symlink func(target, path string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) { // a link to nothing
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) { // a link to nothing, or a damaged copy
 		return err
 	}
 	target, err := filepath.Rel(filepath.Dir(path), blob)

@@ -70,13 +70,16 @@ type Client struct {
 	Progress func(done, total int64)
 	// Note, if set, is told of retries and of falling back on the cache.
 	Note func(message string)
+	// VerifyAll has every cached file hashed before it is used, however large.
+	VerifyAll bool
 
-	endpoint string
-	token    string
-	cache    string
-	offline  bool
-	stall    time.Duration // how long a server may be silent
-	backoff  time.Duration // the first pause before a retry
+	endpoint   string
+	token      string
+	cache      string
+	offline    bool
+	stall      time.Duration // how long a server may be silent
+	backoff    time.Duration // the first pause before a retry
+	trustAbove int64         // the size beyond which a cached file is not hashed without cause
 }
 
 // FromEnvironment returns a client set up by the variables that
@@ -92,12 +95,13 @@ func FromEnvironment() (*Client, error) {
 		stall = timeout
 	}
 	return &Client{
-		endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
-		token:    findToken(home),
-		cache:    cmp.Or(cache, filepath.Join(home, "hub")),
-		offline:  slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_OFFLINE"))),
-		stall:    stall,
-		backoff:  time.Second,
+		endpoint:   strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		token:      findToken(home),
+		cache:      cmp.Or(cache, filepath.Join(home, "hub")),
+		offline:    slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_OFFLINE"))),
+		stall:      stall,
+		backoff:    time.Second,
+		trustAbove: alwaysHashed,
 	}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const maxListingBytes = 64 << 20
@@ -26,12 +27,15 @@ type Snapshot struct {
 	id     ID
 	files  []string // the repository's if online, else those in the cache
 	online bool
+
+	mu    sync.Mutex
+	known map[string]*remoteFile // so that each is described and checked once
 }
 
 // Open finds the commit that id stands for and lists its files. If the Hub
 // cannot be reached, or HF_HUB_OFFLINE is set, the snapshot is the cached one.
 func (c *Client) Open(ctx context.Context, id ID) (*Snapshot, error) {
-	s := &Snapshot{client: c, id: id}
+	s := &Snapshot{client: c, id: id, known: map[string]*remoteFile{}}
 	cached := s.listCached()
 	if c.offline {
 		if !cached {
@@ -55,6 +59,9 @@ func (c *Client) Open(ctx context.Context, id ID) (*Snapshot, error) {
 
 // ID returns the id that the snapshot was opened by.
 func (s *Snapshot) ID() ID { return s.id }
+
+// Online reports whether the Hub answered, so that more than the cache is in reach.
+func (s *Snapshot) Online() bool { return s.online }
 
 // Dir returns the cache's folder for this commit.
 func (s *Snapshot) Dir() string { return s.path("snapshots", s.Commit) }
@@ -89,12 +96,12 @@ func (s *Snapshot) listCached() bool {
 	if !commitPattern.MatchString(s.Commit) {
 		return false
 	}
-	entries, _ := os.ReadDir(s.Dir()) // no folder, no files
-	for _, entry := range entries {
-		if !entry.IsDir() && s.has(entry.Name()) {
-			s.files = append(s.files, entry.Name())
+	_ = fs.WalkDir(os.DirFS(s.Dir()), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && s.has(name) {
+			s.files = append(s.files, name)
 		}
-	}
+		return nil // no folder, no files
+	})
 	return len(s.files) > 0
 }
 
