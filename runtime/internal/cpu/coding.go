@@ -5,8 +5,6 @@ import (
 	"math"
 
 	"github.com/x448/float16"
-
-	"ninferkit/format/quant"
 )
 
 // coding is the way in which a quantized cache stores its keys or its values.
@@ -19,9 +17,19 @@ type coding int
 
 const (
 	int8Codes coding = iota // a row of scales for each square
-	int4Codes               // likewise; byte n of a row holds columns n and n+32, the first in its low half
+	int4Codes               // likewise; values i and i+32 of a run share a byte, the first in its low half
 	fp8Codes                // one row of scales for the tile
-	codingCount
+)
+
+// byteKind says how a kernel reads a byte of codes.
+type byteKind int
+
+const (
+	wholeByte byteKind = iota
+	lowNibble
+	highNibble
+	e4m3Byte
+	byteKindCount
 )
 
 const (
@@ -33,6 +41,10 @@ const (
 	fp8Unit = 256
 )
 
+// firstKinds gives the way to read each coding's bytes, or their low halves.
+var firstKinds = [...]byteKind{int8Codes: wholeByte, int4Codes: lowNibble, fp8Codes: e4m3Byte}
+
+// rowBytes returns what one token takes of a square.
 func (c coding) rowBytes() int {
 	if c == int4Codes {
 		return square / 2
@@ -80,25 +92,21 @@ func (c coding) encode(tile []byte, token int, x []float32, offset, stride int) 
 				inverse = 1 / scale.Float32()
 			}
 		}
-		codes := tile[from*c.rowBytes():]
-		for i, v := range x[from:][:square] {
-			c.store(codes, offset+i*stride, float32(v*inverse))
+		codes, run := tile[from*c.rowBytes()+offset:], x[from:][:square]
+		for i := range c.rowBytes() {
+			switch v := float32(run[i] * inverse); c {
+			case int8Codes:
+				codes[i*stride] = nearestUpTo(v, 127)
+			case int4Codes:
+				codes[i*stride] = nearestUpTo(v, 7)&15 | nearestUpTo(float32(run[i+square/2]*inverse), 7)<<4
+			default:
+				codes[i*stride] = toE4M3(v)
+			}
 		}
 	}
 }
 
-// store rounds v to the code at a place of a square.
-func (c coding) store(codes []byte, at int, v float32) {
-	switch c {
-	case int8Codes:
-		codes[at] = byte(min(max(nearest(v), -127), 127))
-	case int4Codes:
-		pair, shift := &codes[at/square*(square/2)+at%(square/2)], at%square/(square/2)*4
-		*pair = *pair&^(15<<shift) | byte(min(max(nearest(v), -7), 7))&15<<shift
-	default:
-		codes[at] = toE4M3(v)
-	}
-}
+func nearestUpTo(v float32, limit int32) byte { return byte(min(max(nearest(v), -limit), limit)) }
 
 // nearest rounds a value below 2^22, ties to even: the sum's last place is 1.
 func nearest(v float32) int32 {
@@ -114,26 +122,6 @@ func toE4M3(v float32) byte {
 	binade := max(int32(magnitude>>23)-127, -6)
 	perStep := math.Float32frombits(uint32(127+3-binade) << 23)
 	return byte(bits>>31<<7) | byte((binade+6)<<3+nearest(float32(math.Float32frombits(magnitude)*perStep)))
-}
-
-// mix is mixFloats for the rows of a square.
-func (c coding) mix(m *mixture, rows, _ []byte) {
-	var row [square]float32
-	for i := range m.depth {
-		for n, code := range rows[i*c.rowBytes():][:c.rowBytes()] {
-			switch c {
-			case int8Codes:
-				row[n] = float32(int8(code))
-			case int4Codes:
-				row[n], row[n+square/2] = float32(int8(code<<4)>>4), float32(int8(code)>>4)
-			default:
-				row[n] = quant.E4M3(code) / fp8Unit
-			}
-		}
-		for q := range m.count {
-			blend(m.sums[q*m.sumStride:][:square], row[:], 1, m.weights[q*m.weightStride+i])
-		}
-	}
 }
 
 // widenScales sets dst to the factors of the codes for a head's value i.
@@ -156,11 +144,16 @@ func (c coding) following(tile, next []byte, dim, i int) []byte {
 func (c coding) mixKeys(w *worker, tile, next []byte, spare []float32) {
 	m, whole := &w.mixture, w.mixture
 	scales, scores := spare[:square], spare[square:][:m.count*square]
-	m.sums, m.sumStride, m.depth = scores, square, square
+	m.sums, m.sumStride, m.depth = scores, square, c.rowBytes()
 	for i := 0; i < whole.depth; i += square {
 		clear(scores)
 		m.weights = whole.weights[i:]
-		w.mixCodes[c](m, tile[i*c.rowBytes():], c.following(tile, next, whole.depth, i))
+		codes, after := tile[i*c.rowBytes():], c.following(tile, next, whole.depth, i)
+		w.mixCodes[firstKinds[c]](m, codes, after)
+		if c == int4Codes {
+			m.weights = m.weights[square/2:]
+			w.mixCodes[highNibble](m, codes, after)
+		}
 		c.widenScales(w.kernels, scales, tile, whole.depth, i)
 		for q := range m.count {
 			w.multiplyAdd(whole.sums[q*whole.sumStride:][:square], scores[q*square:], scales)
@@ -172,14 +165,19 @@ func (c coding) mixKeys(w *worker, tile, next []byte, spare []float32) {
 func (c coding) mixValues(w *worker, tile, next []byte, token int, spare []float32) {
 	m, whole := &w.mixture, w.mixture
 	scales, weights := spare[:square], spare[square:]
-	m.weights, m.weightStride, m.width = weights, square, square
+	m.weights, m.weightStride, m.width = weights, square, c.rowBytes()
 	for i := 0; i < whole.width; i += square {
 		c.widenScales(w.kernels, scales, tile, whole.width, i)
 		for q := range m.count {
 			w.multiply(weights[q*square:][:m.depth], whole.weights[q*whole.weightStride:], scales[token:], 1)
 		}
 		m.sums = whole.sums[i:]
-		w.mixCodes[c](m, tile[(i+token)*c.rowBytes():], c.following(tile, next, whole.width, i))
+		codes, after := tile[(i+token)*c.rowBytes():], c.following(tile, next, whole.width, i)
+		w.mixCodes[firstKinds[c]](m, codes, after)
+		if c == int4Codes {
+			m.sums = m.sums[square/2:]
+			w.mixCodes[highNibble](m, codes, after)
+		}
 	}
 }
 

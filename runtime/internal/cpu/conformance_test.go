@@ -8,7 +8,7 @@ import (
 	"ninferkit/runtime/internal/backend/conformance"
 )
 
-var large = flag.Bool("large", false, "also test the full shapes of a 27B model, which takes minutes")
+var large = flag.Bool("large", false, "also test the full shapes of the real models, which takes minutes")
 
 // kernelSets returns the portable kernels, and the processor's own if it has any.
 func kernelSets() []*kernels {
@@ -25,7 +25,11 @@ func TestConformance(t *testing.T) {
 				open := func(limits backend.Limits) (backend.Backend, error) {
 					return newBackend(limits, Options{Exact: precision == conformance.FP32, Threads: 2}, k)
 				}
-				conformance.Run(t, open, conformance.Options{Precision: precision, AnyWidth: true, Large: *large, Brief: k == &portableKernels && !*large})
+				// Only the path that users take gets every case by default.
+				conformance.Run(t, open, conformance.Options{
+					Precision: precision, AnyWidth: true, Large: *large,
+					Brief: precision == conformance.FP32 && !*large, Minimal: k == &portableKernels && !*large,
+				})
 			})
 		}
 	}

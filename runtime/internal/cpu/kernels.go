@@ -27,7 +27,7 @@ type kernels struct {
 	// Mixers.
 	mixFloats func(m *mixture, rows, next []float32)
 	mixBF16   func(m *mixture, rows, next []uint16)
-	mixCodes  [codingCount]func(m *mixture, rows, next []byte)
+	mixCodes  [byteKindCount]func(m *mixture, rows, next []byte)
 	widenFP16 func(dst []float32, src []byte) // whole vectors only
 	rankOne   func(state, left, right []float32, decay float32)
 
@@ -73,7 +73,7 @@ var portableKernels = kernels{
 
 	mixFloats: mixFloats,
 	mixBF16:   mixBF16,
-	mixCodes:  [...]func(*mixture, []byte, []byte){int8Codes.mix, int4Codes.mix, fp8Codes.mix},
+	mixCodes:  [...]func(*mixture, []byte, []byte){wholeByte.mix, lowNibble.mix, highNibble.mix, e4m3Byte.mix},
 	widenFP16: widenFP16,
 	rankOne:   rankOne,
 

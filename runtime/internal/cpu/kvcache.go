@@ -123,7 +123,7 @@ func (c *kvCache) put(at column, head int, key, value []float32) {
 	hadamard(key, c.keyRotation)
 	hadamard(value, c.valueRotation)
 	c.keys.encode(keys, token, key, token, square)
-	c.values.encode(values, token, value, token*square, 1)
+	c.values.encode(values, token, value, token*c.values.rowBytes(), 1)
 }
 
 func (c *kvCache) scatter(tile []byte, offset, stride int, values []float32) {

@@ -1,5 +1,7 @@
 package cpu
 
+import "ninferkit/format/quant"
+
 // mixUnit divides the width of the rows that the mixers' kernels work on.
 const mixUnit = 32
 
@@ -35,6 +37,35 @@ func mixBF16(m *mixture, rows, _ []uint16) {
 				sums[n] += weight * fromBF16(word)
 			}
 		}
+	}
+}
+
+// mix is mixFloats for rows of codes, at most a square wide.
+func (k byteKind) mix(m *mixture, rows, _ []byte) {
+	var row [square]float32
+	for i := range m.depth {
+		for n, code := range rows[i*m.width:][:m.width] {
+			row[n] = k.value(code)
+		}
+		for q := range m.count {
+			weight, sums := m.weights[q*m.weightStride+i], m.sums[q*m.sumStride:][:m.width]
+			for n, v := range row[:len(sums)] {
+				sums[n] += weight * v
+			}
+		}
+	}
+}
+
+func (k byteKind) value(code byte) float32 {
+	switch k {
+	case wholeByte:
+		return float32(int8(code))
+	case lowNibble:
+		return float32(int8(code<<4) >> 4)
+	case highNibble:
+		return float32(int8(code) >> 4)
+	default:
+		return quant.E4M3(code) / fp8Unit
 	}
 }
 

@@ -30,7 +30,13 @@ func testEmbed(h *harness) {
 		for _, lengths := range [][]int{{1}, {1}, {3, 1, 5}, {1, 7, 1}, {129}} {
 			step := freshStep(lengths...)
 			want := each(h.randomTokens(step, c.shape.rows()), func(token int) []float64 { return decodedRow(table, token) })
-			h.poison(x, len(want))
+			initial := make([][]float32, len(want))
+			if last := &step.Spans[len(lengths)-1]; len(want) > 1 {
+				c := len(want) - len(last.Tokens)
+				last.Tokens[0], initial[c] = backend.Injected, h.normal(x.width, 0, 1)
+				want[c] = widen(initial[c])
+			}
+			h.write(x, initial)
 			h.run(step, program)
 			h.compare(fmt.Sprint("spans of ", lengths), h.read(x, len(want)), want, h.tolerance(roundings{bf16: 1}))
 		}
@@ -72,17 +78,19 @@ func testGather(h *harness) {
 	if h.Large {
 		cases = append(cases, productCase{cols: 576, shape: stack{{quant.Q6, 248320}}})
 	}
-	for _, c := range cases {
+	for _, c := range some(h, 1, cases) {
 		h.subtest(fmt.Sprintf("%v_by_%d", c.shape, c.cols), func(h *harness) {
 			b, weights, spec, inputs := h.backend, h.weights(c.shape, c.cols), h.normSpec(c.cols, 1), h.activations(c.cols)
 			matrix, norm := h.made(b.NewMatrix(weights)), h.made(b.NewNorm(spec))
 			x, gathered := h.buffer(backend.PerColumn, c.cols), h.buffer(backend.PerOutput, c.cols)
-			logits := h.buffer(backend.PerOutput, c.shape.rows())
+			logits, normalized := h.buffer(backend.PerOutput, c.shape.rows()), h.buffer(backend.PerOutput, c.cols)
 			program := &backend.Program{Issue: func(*backend.Step) {
 				b.Gather(gathered.handle, x.handle)
 				b.NormProject(logits.handle, gathered.handle, norm, matrix)
+				b.Normalize(normalized.handle, 0, gathered.handle, norm)
 			}}
-			want := product(weights, normColumns(each(inputs, widen), spec))
+			wantNormalized := normColumns(each(inputs, widen), spec)
+			want := product(weights, wantNormalized)
 			for first, plan := range outputPlans {
 				step, outputs := outputStep(plan.lengths, plan.outputs)
 				n, what := step.Shape().Columns, fmt.Sprintf("spans of %v with outputs %v", plan.lengths, plan.outputs)
@@ -93,8 +101,31 @@ func testGather(h *harness) {
 				h.sameBits(what+", gathered", h.read(gathered, len(outputs)), pick(cycle(inputs, first, n), outputs))
 				h.compare(what+", projected", h.read(logits, len(outputs)), pick(cycle(want, first, n), outputs),
 					h.tolerance(productRoundings(c.cols)))
+				h.compare(what+", normalized", h.read(normalized, len(outputs)), pick(cycle(wantNormalized, first, n), outputs),
+					h.tolerance(normRoundings(c.cols)))
 			}
 		})
+	}
+}
+
+// testFetch reads what an earlier and wider step left in a buffer.
+func testFetch(h *harness) {
+	const width = 203
+	b, inputs := h.backend, h.columns(limits.Columns, width)
+	in, kept, out := h.buffer(backend.PerColumn, width), h.buffer(backend.PerColumn, width), h.buffer(backend.PerColumn, width)
+	h.write(in, inputs)
+	h.run(freshStep(limits.Columns), programOf(func() { b.Normalize(kept.handle, 0, in.handle, nil) }))
+	program := programOf(func() { b.Fetch(out.handle, kept.handle) })
+	for _, plan := range outputPlans {
+		step := freshStep(plan.lengths...)
+		var want [][]float32
+		for i, n := range plan.lengths {
+			step.Spans[i].Source = h.rng.IntN(limits.Columns - n + 1)
+			want = append(want, inputs[step.Spans[i].Source:][:n]...)
+		}
+		h.poison(out, len(want))
+		h.run(step, program)
+		h.sameBits(fmt.Sprint("spans of ", plan.lengths), h.read(out, len(want)), want)
 	}
 }
 
@@ -135,7 +166,7 @@ func testChain(h *harness) {
 	}
 	want := product(table, normColumns(stream, spec))
 
-	for _, plan := range outputPlans {
+	for _, plan := range some(h, 3, outputPlans) {
 		step, outputs := outputStep(plan.lengths, plan.outputs)
 		n, chosen := step.Shape().Columns, pick(h.randomTokens(step, distinctColumns), outputs)
 		if h.Brief && n > narrowColumns {

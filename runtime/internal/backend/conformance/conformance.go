@@ -33,11 +33,14 @@ const (
 // Options say what to expect of a backend.
 type Options struct {
 	Precision Precision
-	// Large adds the full shapes of a 27B model, which take a CPU minutes.
+	// Large adds the full shapes of the 27B and 35B models, which take a CPU minutes.
 	Large bool
 	// Brief leaves out the widest matrices and the longest sequences, for a
 	// backend without SIMD.
 	Brief bool
+	// Minimal is briefer still: about one case of each kernel, in few steps, for
+	// a run under a race checker.
+	Minimal bool
 	// AnyWidth expects a column's bits to be the same in steps of every width,
 	// and not only in those of up to 16 columns.
 	AnyWidth bool
@@ -52,6 +55,7 @@ var limits = backend.Limits{Columns: 300, Outputs: 20, Slots: 5, Context: 4200, 
 
 // Run tests the backends that open makes, one at a time, and closes them.
 func Run(t *testing.T, open func(backend.Limits) (backend.Backend, error), opts Options) {
+	opts.Brief = opts.Brief || opts.Minimal
 	groups := []struct {
 		name string
 		test func(*harness)
@@ -60,10 +64,18 @@ func Run(t *testing.T, open func(backend.Limits) (backend.Backend, error), opts 
 		{"NormProject", testNormProject},
 		{"NormSwiGLU", testNormSwiGLU},
 		{"AddProjection", testAddProjection},
+		{"A8", testA8},
+		{"AddExperts", testAddExperts},
+		{"Normalize", testNormalize},
+		{"Activate", testActivate},
+		{"Convolve", testConvolve},
 		{"Gather", testGather},
+		{"Fetch", testFetch},
 		{"Attend", testAttend},
+		{"Pool", testPool},
 		{"Recur", testRecur},
 		{"Sample", testSample},
+		{"Shortlist", testShortlist},
 		{"Chain", testChain},
 	}
 	for _, group := range groups {
@@ -110,6 +122,25 @@ func (h *harness) made(handle any, err error) any {
 		h.Fatalf("setting up: %v", err)
 	}
 	return handle
+}
+
+// check ends the test if a call between steps failed.
+func (h *harness) check(err error) {
+	h.Helper()
+	h.made(nil, err)
+}
+
+// programOf returns a program whose stages do not depend on the step.
+func programOf(issue func()) *backend.Program {
+	return &backend.Program{Issue: func(*backend.Step) { issue() }}
+}
+
+// some returns a list, or only its first n elements under Options.Minimal.
+func some[T any](h *harness, n int, list []T) []T {
+	if h.Minimal {
+		return list[:min(n, len(list))]
+	}
+	return list
 }
 
 func (h *harness) run(step *backend.Step, program *backend.Program) []int32 {

@@ -1,20 +1,10 @@
 package conformance
 
 import (
-	"encoding/binary"
-	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
-	"strings"
 
-	"github.com/x448/float16"
-
-	"ninferkit/format/quant"
 	"ninferkit/runtime/internal/backend"
 )
-
-var formats = []quant.Format{quant.BF16, quant.FP32, quant.Q4, quant.Q5, quant.Q6, quant.Q8}
 
 // normal returns n values from a normal distribution.
 func (h *harness) normal(n int, mean, deviation float64) []float32 {
@@ -29,101 +19,48 @@ func (h *harness) normSpec(width int, mean float64) backend.NormSpec {
 	return backend.NormSpec{Weight: h.normal(width, mean, mean/4), Eps: 1e-6}
 }
 
-// rowRun is the shape of a run of rows.
-type rowRun struct {
-	format quant.Format
-	rows   int
+// normKind says what comes before a product.
+type normKind int
+
+const (
+	withRMSNorm normKind = iota
+	withLayerNorm
+	withoutNorm
+	fromOperand // no norm, and the input is an Operand
+)
+
+func (k normKind) String() string {
+	return [...]string{"RMS_norm", "layer_norm", "no_norm", "operand"}[k]
 }
 
-// stack is the shape of a matrix, less its width.
-type stack []rowRun
-
-func (s stack) rows() int {
-	n := 0
-	for _, r := range s {
-		n += r.rows
-	}
-	return n
+// normed is an input with its norm.
+type normed struct {
+	buffer
+	spec   backend.NormSpec
+	norm   backend.Norm // nil for none
+	inputs [][]float32  // distinctColumns of them
 }
 
-func (s stack) String() string {
-	var parts []string
-	for _, r := range s {
-		name, _, _ := strings.Cut(string(r.format), "_")
-		parts = append(parts, fmt.Sprint(name, ":", r.rows))
-	}
-	return strings.Join(parts, "+")
-}
-
-// everyFormat returns a stack of all formats with awkward numbers of rows.
-func everyFormat() stack {
-	return stack{{quant.Q4, 37}, {quant.Q5, 21}, {quant.BF16, 3}, {quant.Q8, 18}, {quant.Q6, 1}, {quant.FP32, 9}, {quant.Q6, 30}}
-}
-
-// weights returns random runs that map values of size 1 to values of size 1.
-// Each is a view into a larger tensor, as the runs of an artifact are.
-func (h *harness) weights(shape stack, cols int) []quant.Matrix {
+func (h *harness) normed(kind normKind, width int) normed {
 	h.Helper()
-	var runs []quant.Matrix
-	for _, r := range shape {
-		size, err := r.format.Size([]int64{int64(r.rows + 1), int64(cols)})
-		if err != nil {
-			h.Fatal(err)
-		}
-		m, err := quant.View(r.format, r.rows+1, cols, make([]byte, size))
-		if err != nil {
-			h.Fatal(err)
-		}
-		seed := h.rng.Uint64()
-		parallel(m.Rows, func(row int) {
-			randomize(m.Slice(row, row+1), rand.New(rand.NewPCG(seed, uint64(row))))
-		})
-		runs = append(runs, m.Slice(1, m.Rows))
+	if kind == withoutNorm || kind == fromOperand {
+		in := h.buffer(map[normKind]backend.BufferKind{withoutNorm: backend.PerColumn, fromOperand: backend.Operand}[kind], width)
+		return normed{buffer: in, inputs: h.columns(distinctColumns, width)}
 	}
-	return runs
+	x := normed{buffer: h.buffer(backend.PerColumn, width), spec: h.normSpec(width, 1), inputs: h.activations(width)}
+	if kind == withLayerNorm {
+		x.spec.Bias, x.inputs[3], x.inputs[9] = h.normal(width, 0, 0.5), h.normal(width, 2, 1), h.normal(width, -3, 1)
+	}
+	x.norm = h.made(h.backend.NewNorm(x.spec))
+	return x
 }
 
-func randomize(row quant.Matrix, rng *rand.Rand) {
-	deviation := 1 / math.Sqrt(float64(row.Cols))
-	if row.Format.GroupSize() > 0 {
-		randomizeCodes(row, rng)
-		randomizeScales(row, rng, deviation)
-		return
-	}
-	for i := range row.Cols {
-		bits := math.Float32bits(float32(deviation * rng.NormFloat64()))
-		if row.Format == quant.BF16 {
-			binary.LittleEndian.PutUint16(row.Base[2*i:], uint16(bits>>16))
-		} else {
-			binary.LittleEndian.PutUint32(row.Base[4*i:], bits)
-		}
-	}
-}
+// normalized returns norm(x) for each input.
+func (x normed) normalized() [][]float64 { return normColumns(each(x.inputs, widen), x.spec) }
 
-// randomizeCodes uses every legal code, the lowest too, which the default
-// quantizer never writes. The padding stays zero; Cols is a multiple of 8.
-func randomizeCodes(row quant.Matrix, rng *rand.Rand) {
-	for _, plane := range [][]byte{row.Base, row.High} {
-		var bits uint64
-		for i := range len(plane) * row.Cols / row.PaddedCols() {
-			if i%8 == 0 {
-				bits = rng.Uint64()
-			}
-			plane[i], bits = byte(bits), bits>>8
-			if row.Format == quant.Q8 && plane[i] == 0x80 {
-				plane[i] = 0x81 // -128 is illegal
-			}
-		}
-	}
-}
-
-// randomizeScales gives long rows of Q8 subnormal scales, as real ones have.
-func randomizeScales(row quant.Matrix, rng *rand.Rand, deviation float64) {
-	codeDeviation := float64(int(1)<<row.Format.Bits()) / math.Sqrt(12)
-	for g := 0; g*row.Format.GroupSize() < row.Cols; g++ {
-		scale := float32(deviation / codeDeviation * (0.25 + 1.4*rng.Float64()))
-		binary.LittleEndian.PutUint16(row.Scales[2*g:], float16.Fromfloat32(scale).Bits())
-	}
+// columns returns n columns of standard normal values.
+func (h *harness) columns(n, width int) [][]float32 {
+	return each(make([]int, n), func(int) []float32 { return h.normal(width, 0, 1) })
 }
 
 // distinctColumns is the number of different inputs that a product is given.

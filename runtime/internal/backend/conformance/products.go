@@ -11,7 +11,7 @@ import (
 
 // stepWidths straddle the widths at which backends change their method. Sixteen
 // comes first, as the step to which the bits of the others are compared.
-var stepWidths = []int{16, 1, 8, 9, 1, 2, 3, 17, 64, 65, 128, 129, 300}
+var stepWidths = []int{16, 1, 129, 8, 9, 1, 2, 3, 4, 17, 64, 65, 128, 300}
 
 // briefWeights is the size of the largest matrix under Options.Brief.
 const briefWeights = 30_000
@@ -20,6 +20,7 @@ type productCase struct {
 	cols   int
 	shape  stack
 	upOnly stack // the up matrix, where it is not shaped like the gate
+	norm   normKind
 }
 
 // productCases returns each format alone and mixed, at awkward and real widths.
@@ -27,11 +28,17 @@ func productCases() []productCase {
 	var cases []productCase
 	for _, format := range formats {
 		for _, cols := range []int{144, 576, 4304} {
+			if format == quant.NVFP4 {
+				cols = (cols + 63) / 64 * 64
+			}
 			cases = append(cases, productCase{cols: cols, shape: stack{{format, 80}}})
 		}
 	}
 	for _, cols := range []int{128, 144, 576, 5120, 6144, 17408} {
 		cases = append(cases, productCase{cols: cols, shape: everyFormat()})
+	}
+	for _, cols := range []int{128, 576, 5120} {
+		cases = append(cases, productCase{cols: cols, shape: smallFloats()})
 	}
 	return append(cases,
 		productCase{cols: 128, shape: stack{{quant.Q4, 2203}, {quant.Q5, 2101}}},
@@ -45,13 +52,20 @@ func (h *harness) forEachProduct(more, large []productCase, test func(*harness, 
 	if !h.Large {
 		large = nil
 	}
-	for _, c := range slices.Concat(productCases(), more, large) {
+	common := productCases()
+	if h.Minimal {
+		common, more = []productCase{{cols: 144, shape: everyFormat()}, {cols: 128, shape: smallFloats()}}, some(h, 1, more)
+	}
+	for _, c := range slices.Concat(common, more, large) {
 		if h.Brief && c.cols*c.shape.rows() > briefWeights {
 			continue
 		}
 		name := fmt.Sprintf("%v_by_%d", c.shape, c.cols)
 		if c.upOnly != nil {
 			name += fmt.Sprintf("_up_%v", c.upOnly)
+		}
+		if c.norm != withRMSNorm {
+			name += fmt.Sprint("_", c.norm)
 		}
 		h.subtest(name, func(h *harness) { test(h, c) })
 	}
@@ -63,7 +77,8 @@ func productRoundings(cols int) roundings { return roundings{fp32: cols + 16, bf
 // productTest is a program that maps each column of in to a column of out.
 type productTest struct {
 	in, out   buffer
-	issue     func(*backend.Step)
+	program   *backend.Program
+	a8        bool
 	inputs    [][]float32 // distinctColumns of them
 	initial   [][]float32 // what out holds before; nil is poison
 	want      [][]float64
@@ -72,16 +87,17 @@ type productTest struct {
 
 // atEveryWidth runs p in steps of each width.
 func (h *harness) atEveryWidth(p productTest) {
-	program := &backend.Program{Issue: p.issue}
 	if p.initial == nil {
 		p.initial = make([][]float32, distinctColumns)
 	}
 	firstSeen := make([][]float32, distinctColumns)
-	for i, n := range stepWidths {
+	for i, n := range some(h, 3, stepWidths) {
 		first, what := 3*i, fmt.Sprintf("T=%d", n)
 		h.write(p.in, cycle(p.inputs, first, n))
 		h.write(p.out, cycle(p.initial, first, n))
-		h.run(freshStep(n), program)
+		step := freshStep(n)
+		step.A8 = p.a8
+		h.run(step, p.program)
 		got := h.read(p.out, n)
 		if !h.compare(what, got, cycle(p.want, first, n), h.tolerance(p.roundings)) || n > narrowColumns && !h.AnyWidth {
 			continue
@@ -95,19 +111,27 @@ func (h *harness) atEveryWidth(p productTest) {
 	}
 }
 
+// otherNorms returns the cases whose input has no RMS norm.
+func otherNorms() (cases []productCase) {
+	for _, norm := range []normKind{withLayerNorm, withoutNorm, fromOperand} {
+		cases = append(cases, productCase{cols: 144, shape: everyFormat(), norm: norm}, productCase{cols: 1152, shape: smallFloats(), norm: norm})
+	}
+	return cases
+}
+
 func testNormProject(h *harness) {
 	large := []productCase{
 		{cols: 5120, shape: stack{{quant.Q4, 4096}, {quant.Q5, 12288}, {quant.BF16, 96}}},
 		{cols: 5120, shape: stack{{quant.Q6, 7168}, {quant.Q8, 7168}}},
+		{cols: 5120, shape: stack{{quant.NVFP4, 7168}, {quant.FP8, 7168}}},
 	}
-	h.forEachProduct(nil, large, func(h *harness, c productCase) {
-		b, weights, spec, inputs := h.backend, h.weights(c.shape, c.cols), h.normSpec(c.cols, 1), h.activations(c.cols)
-		matrix, norm := h.made(b.NewMatrix(weights)), h.made(b.NewNorm(spec))
-		in, out := h.buffer(backend.PerColumn, c.cols), h.buffer(backend.PerColumn, c.shape.rows())
+	h.forEachProduct(otherNorms(), large, func(h *harness, c productCase) {
+		b, weights, x := h.backend, h.weights(c.shape, c.cols), h.normed(c.norm, c.cols)
+		matrix, out := h.made(b.NewMatrix(weights)), h.buffer(backend.PerColumn, c.shape.rows())
 		h.atEveryWidth(productTest{
-			in: in, out: out, inputs: inputs, roundings: productRoundings(c.cols),
-			issue: func(*backend.Step) { b.NormProject(out.handle, in.handle, norm, matrix) },
-			want:  product(weights, normColumns(each(inputs, widen), spec)),
+			in: x.buffer, out: out, inputs: x.inputs, roundings: productRoundings(c.cols),
+			program: programOf(func() { b.NormProject(out.handle, x.handle, x.norm, matrix) }),
+			want:    product(weights, x.normalized()),
 		})
 	})
 }
@@ -118,23 +142,22 @@ func swiGLURoundings(cols int) roundings { return roundings{fp32: 4 * (cols + 16
 
 func testNormSwiGLU(h *harness) {
 	differing := []productCase{
-		{576, stack{{quant.Q4, 144}}, stack{{quant.Q5, 144}}},
-		{576, stack{{quant.Q8, 100}}, stack{{quant.BF16, 100}}},
-		{5120, stack{{quant.Q6, 50}, {quant.Q4, 69}}, everyFormat()},
+		{cols: 576, shape: stack{{quant.Q4, 144}}, upOnly: stack{{quant.Q5, 144}}},
+		{cols: 576, shape: stack{{quant.Q8, 100}}, upOnly: stack{{quant.BF16, 100}}},
+		{cols: 5120, shape: stack{{quant.Q6, 50}, {quant.Q4, 69}}, upOnly: everyFormat()},
+		{cols: 576, shape: stack{{quant.NVFP4, 144}}, upOnly: stack{{quant.FP8, 144}}},
 	}
 	large := []productCase{{cols: 5120, shape: stack{{quant.Q4, 17408}}}}
-	h.forEachProduct(differing, large, func(h *harness, c productCase) {
+	h.forEachProduct(append(otherNorms(), differing...), large, func(h *harness, c productCase) {
 		if c.upOnly == nil {
 			c.upOnly = c.shape
 		}
 		b, gate, up := h.backend, h.weights(c.shape, c.cols), h.weights(c.upOnly, c.cols)
-		spec, inputs := h.normSpec(c.cols, 1), h.activations(c.cols)
-		matrix, norm := h.made(b.NewGatedMatrix(gate, up)), h.made(b.NewNorm(spec))
-		in, out := h.buffer(backend.PerColumn, c.cols), h.buffer(backend.Operand, c.shape.rows())
+		x, matrix, out := h.normed(c.norm, c.cols), h.made(b.NewGatedMatrix(gate, up)), h.buffer(backend.Operand, c.shape.rows())
 		h.atEveryWidth(productTest{
-			in: in, out: out, inputs: inputs, roundings: swiGLURoundings(c.cols),
-			issue: func(*backend.Step) { b.NormSwiGLU(out.handle, in.handle, norm, matrix) },
-			want:  swiGLU(gate, up, normColumns(each(inputs, widen), spec)),
+			in: x.buffer, out: out, inputs: x.inputs, roundings: swiGLURoundings(c.cols),
+			program: programOf(func() { b.NormSwiGLU(out.handle, x.handle, x.norm, matrix) }),
+			want:    swiGLU(gate, up, x.normalized()),
 		})
 	})
 }
@@ -158,7 +181,7 @@ func testAddProjection(h *harness) {
 		}
 		h.atEveryWidth(productTest{
 			in: in, out: out, inputs: inputs, initial: initial, want: want, roundings: productRoundings(c.cols),
-			issue: func(*backend.Step) { b.AddProjection(out.handle, matrix, in.handle) },
+			program: programOf(func() { b.AddProjection(out.handle, matrix, in.handle) }),
 		})
 	})
 }

@@ -58,19 +58,28 @@ func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func silu(x float64) float64 { return x * sigmoid(x) }
 
-func rmsNorm(x []float64, spec backend.NormSpec) []float64 {
+func total(x []float64) float64 { return dot(x, slices.Repeat([]float64{1}, len(x))) }
+
+func normalize(x []float64, spec backend.NormSpec) []float64 {
 	if spec.Weight == nil {
 		return slices.Clone(x)
+	}
+	if spec.Bias != nil {
+		mean := total(x) / float64(len(x))
+		x = each(x, func(v float64) float64 { return v - mean })
 	}
 	y := scaled(x, 1/math.Sqrt(dot(x, x)/float64(len(x))+float64(spec.Eps)))
 	for i, w := range spec.Weight {
 		y[i] *= float64(w)
 	}
+	for i, bias := range spec.Bias {
+		y[i] += float64(bias)
+	}
 	return y
 }
 
 func normColumns(columns [][]float64, spec backend.NormSpec) [][]float64 {
-	return each(columns, func(x []float64) []float64 { return rmsNorm(x, spec) })
+	return each(columns, func(x []float64) []float64 { return normalize(x, spec) })
 }
 
 // decodedRow returns a row of stacked runs.
@@ -100,8 +109,12 @@ func product(runs []quant.Matrix, columns [][]float64) [][]float64 {
 }
 
 func swiGLU(gate, up []quant.Matrix, columns [][]float64) [][]float64 {
-	results := product(up, columns)
-	for c, gates := range product(gate, columns) {
+	return gated(product(gate, columns), product(up, columns))
+}
+
+// gated multiplies results by the silu of their gates.
+func gated(gateColumns, results [][]float64) [][]float64 {
+	for c, gates := range gateColumns {
 		for i, g := range gates {
 			results[c][i] *= silu(g)
 		}
@@ -128,21 +141,35 @@ type attentionReference struct {
 }
 
 func (a *attentionReference) append(input []float32, position [3]int32) {
-	var keys []float64
+	var keys, values []float64
+	keyCodec, valueCodec := codecsOf(a.AttentionSpec)
 	for m := range a.KVHeads {
 		key := widen(head(input, a.Heads+m, a.HeadDim))
-		keys = append(keys, rope(rmsNorm(key, a.KeyNorm), a.Rope, position)...)
+		keys = append(keys, keyCodec.readBack(rope(normalize(key, a.KeyNorm), a.Rope, position))...)
+		values = append(values, valueCodec.readBack(widen(a.value(input, m)))...)
 	}
 	a.inputs, a.positions = append(a.inputs, input), append(a.positions, position)
-	a.keys, a.values = append(a.keys, keys), append(a.values, widen(input[len(input)-len(keys):]))
+	a.keys, a.values = append(a.keys, keys), append(a.values, values)
 }
 
-func (a *attentionReference) output(token int) []float64 {
+// value returns the value of KV head m in a column of the input.
+func (a *attentionReference) value(input []float32, m int) []float32 {
+	return head(input[len(input)-a.KVHeads*a.HeadDim:], m, a.HeadDim)
+}
+
+func (a *attentionReference) output(token, spanEnd int) []float64 {
+	from, to := 0, token+1
+	if a.Bidirectional {
+		to = spanEnd
+	}
+	if a.Window > 0 {
+		from, to = max(0, token-a.Window+1), min(to, token+a.Window)
+	}
 	input, out := widen(a.inputs[token]), make([]float64, a.OutputWidth())
 	for j := range a.Heads {
 		m := j / (a.Heads / a.KVHeads)
-		query := rope(rmsNorm(head(input, j, a.HeadDim), a.QueryNorm), a.Rope, a.positions[token])
-		scores := each(a.keys[:token+1], func(keys []float64) float64 {
+		query := rope(normalize(head(input, j, a.HeadDim), a.QueryNorm), a.Rope, a.positions[token])
+		scores := each(a.keys[from:to], func(keys []float64) float64 {
 			return dot(query, head(keys, m, a.HeadDim)) / math.Sqrt(float64(a.HeadDim))
 		})
 		peak, sum := slices.Max(scores), 0.0
@@ -150,7 +177,7 @@ func (a *attentionReference) output(token int) []float64 {
 			sum += math.Exp(score - peak)
 		}
 		for s, score := range scores {
-			addScaled(head(out, j, a.HeadDim), head(a.values[s], m, a.HeadDim), math.Exp(score-peak)/sum)
+			addScaled(head(out, j, a.HeadDim), head(a.values[from+s], m, a.HeadDim), math.Exp(score-peak)/sum)
 		}
 	}
 	if a.Gated {
@@ -192,7 +219,7 @@ func (d *deltaNetReference) append(input []float32) {
 			addScaled(row, key, beta*(value-dot(row, key)))
 			read[i] = dot(row, query) / math.Sqrt(float64(d.KeyDim))
 		}
-		for i, v := range rmsNorm(read, d.Norm) {
+		for i, v := range normalize(read, d.Norm) {
 			out[n*d.ValueDim+i] = v * silu(rest[n*d.ValueDim+i])
 		}
 	})
@@ -212,4 +239,4 @@ func (d *deltaNetReference) convolve() []float64 {
 	return each(sums, silu)
 }
 
-func (d *deltaNetReference) output(token int) []float64 { return d.outputs[token] }
+func (d *deltaNetReference) output(token, _ int) []float64 { return d.outputs[token] }

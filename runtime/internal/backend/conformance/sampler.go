@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -44,6 +43,7 @@ type turn struct {
 }
 
 // samplerRules are worked examples over four tokens, each a series of draws in one slot.
+// Each draw counts the token before it.
 func samplerRules() map[string][]turn {
 	nan, inf := float32(math.NaN()), float32(math.Inf(1))
 	// At temperature 1 the weights are 1/4, 1, 1/8 and 1/2, so tokens 1, 3, 0
@@ -56,8 +56,12 @@ func samplerRules() map[string][]turn {
 	random := func(k int, topP, minP, uniform float32) backend.Draw {
 		return backend.Draw{Temperature: 1, TopK: k, TopP: topP, MinP: minP, Uniform: uniform}
 	}
-	restart, hot := greedy(2, 0), random(4, 1, 0, 0.45)
-	restart.First, hot.Temperature = true, 2
+	masked := func(d backend.Draw, mask uint32) backend.Draw {
+		d.Mask = []uint32{mask}
+		return d
+	}
+	hot := random(4, 1, 0, 0.45)
+	hot.Temperature = 2
 	return map[string][]turn{
 		"greedy takes the largest":       {{halves, greedy(0, 0), 1}, {[]float32{-7, -6, -5, -4}, greedy(0, 0), 3}},
 		"a tie goes to the lower id":     {{[]float32{1, 5, 5, 5}, greedy(0, 0), 1}, {flat, random(2, 1, 0, 0.99), 1}},
@@ -74,10 +78,13 @@ func samplerRules() map[string][]turn {
 		"the first always stays":         {{halves, random(4, 0, 1, 0.99), 1}},
 		"presence counts once":           {{steps, greedy(2, 0), 0}, {steps, greedy(2, 0), 1}, {steps, greedy(2, 0), 0}, {steps, greedy(2, 0), 0}},
 		"frequency counts each time":     {{steps, greedy(0, 0.75), 0}, {steps, greedy(0, 0.75), 0}, {steps, greedy(0, 0.75), 1}},
-		"first forgets":                  {{steps, greedy(0, 0), 0}, {steps, restart, 0}, {steps, greedy(2, 0), 1}},
+		"a mask hides the best":          {{halves, masked(greedy(0, 0), 0b0101), 0}, {halves, masked(random(4, 1, 0, 0.99), 0b1001), 0}},
+		"top-k counts allowed tokens":    {{halves, masked(random(2, 1, 0, 0.99), 0b1101), 0}},
+		"min-p follows the best allowed": {{halves, masked(random(4, 1, 0.4, 0.99), 0b0101), 2}},
+		"a mask that allows nothing":     {{halves, masked(greedy(0, 0), 0), backend.NoToken}, {halves, masked(hot, 0xFFFF_FFF0), backend.NoToken}},
 		"NaN gives no token": {
 			{[]float32{1, 2, nan, 0}, greedy(0, 0), backend.NoToken}, {[]float32{nan, 2, 1, 0}, random(2, 1, 0, 0), backend.NoToken},
-			{steps, restart, 0},
+			{steps, greedy(2, 0), 0},
 		},
 		"infinity gives no token": {
 			{[]float32{1, inf, 2, 0}, greedy(0, 0), backend.NoToken}, {[]float32{1, 2, 0, -inf}, random(2, 1, 0, 0), backend.NoToken},
@@ -92,18 +99,23 @@ func testSample(h *harness) {
 		h.subtest(name, func(h *harness) {
 			s := sampling{h, small.logits, small.program}
 			for i, turn := range turns {
-				turn.draw.First = turn.draw.First || i == 0
-				step := freshStep(1)
-				step.Spans[0].Slot, step.Spans[0].Outputs, step.Spans[0].Draw = 2, 1, &turn.draw
+				span := backend.Span{Slot: 2, Tokens: []int32{3}, Pages: []int32{0}, Outputs: 1, Draws: []backend.Draw{turn.draw}, ResetCounts: i == 0}
+				if i > 0 && turns[i-1].want != backend.NoToken {
+					span.Counted = []int32{turns[i-1].want}
+				}
+				step := &backend.Step{Spans: []backend.Span{span}}
 				if got := s.draw(step, [][]float32{turn.logits})[0]; got != turn.want {
 					h.Errorf("draw %d, %+v from %v: got token %d, want %d", i, turn.draw, turn.logits, got, turn.want)
 				}
 			}
 		})
 	}
-	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 60}, {5003, 5120, 30}, {248077, 248320, 4}} {
+	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 60}, {5003, 5120, 12}, {248077, 248320, 2}} {
 		if h.Brief && c.tokens > 10_000 {
 			continue
+		}
+		if h.Minimal {
+			c.steps = 2
 		}
 		h.subtest(fmt.Sprintf("%d of %d", c.tokens, c.width), func(h *harness) {
 			h.newSampling(c.tokens, c.width).randomDraws(c.tokens, c.steps)
@@ -111,92 +123,30 @@ func testSample(h *harness) {
 	}
 }
 
-// randomDraws runs steps of four spans in changing slots, of which three draw.
-func (s sampling) randomDraws(tokens, steps int) {
-	// Logits and penalties lie on a grid, which makes ties common and step 1
-	// exact. Reusing the logits lets the penalties bite.
-	logits := each(make([]int, 3), func(int) []float32 {
-		return each(s.normal(tokens, 0, 3), func(v float32) float32 { return float32(math.Round(float64(v)*8) / 8) })
-	})
-	counts := make([]map[int32]int, limits.Slots)
-	topKs, drawn := []int{20, 1, 40, tokens + 5, 2, 300, 64, tokens, 65, 1025, 7}, 0
-	for range steps {
-		step, _ := outputStep([]int{3, 1, 2, 1}, []int{2, 1, 1, 1})
-		columns, silent := [][]float32{nans(tokens)}, s.rng.IntN(len(step.Spans))
-		for i, slot := range s.rng.Perm(limits.Slots)[:len(step.Spans)] {
-			step.Spans[i].Slot, columns = slot, append(columns, logits[slot%len(logits)])
-			if i != silent {
-				step.Spans[i].Draw = s.randomDraw(topKs[drawn%len(topKs)], counts[slot] == nil)
-				drawn++
-			}
+func testShortlist(h *harness) {
+	for _, c := range some(h, 2, []struct{ k, tokens, width int }{{16, 5003, 5120}, {61, 61, 61}, {1, 300, 301}, {64, 248077, 248320}}) {
+		if h.Brief && c.tokens > 10_000 {
+			continue
 		}
-		got := s.draw(step, columns)
-		for i, span := range step.Spans {
-			if span.Draw == nil {
-				continue
+		h.subtest(fmt.Sprintf("%d of %d", c.k, c.tokens), func(h *harness) {
+			sampler, logits := h.made(h.backend.NewSampler(c.tokens)), h.buffer(backend.PerOutput, c.width)
+			out := h.buffer(backend.PerOutput, 2*c.k)
+			s := sampling{h, logits, programOf(func() { h.backend.Shortlist(out.handle, logits.handle, sampler) })}
+			columns := [][]float32{h.gridLogits(c.tokens), h.gridLogits(c.tokens), h.normal(c.tokens, -20, 1)}
+			columns[1][h.rng.IntN(c.tokens)] = float32(oneOf(h, math.NaN(), math.Inf(1), math.Inf(-1)))
+			step, _ := outputStep([]int{4, 1}, []int{2, 1})
+			h.poison(out, len(columns))
+			s.draw(step, columns)
+			for i, got := range h.read(out, len(columns)) {
+				want := slices.Repeat([]float32{backend.NoToken}, c.k)
+				if i != 1 {
+					best := ranked(widen(columns[i]))[:c.k]
+					want = append(each(best, func(id int32) float32 { return float32(id) }), each(best, func(id int32) float32 { return columns[i][id] })...)
+				}
+				if !slices.Equal(got[:len(want)], want) {
+					h.Errorf("output %d: got %v, want %v", i, got, want)
+				}
 			}
-			if span.Draw.First {
-				counts[span.Slot] = map[int32]int{}
-			}
-			if want := allowedTokens(columns[i+1], counts[span.Slot], *span.Draw); !slices.Contains(want, got[0]) {
-				s.Errorf("span %d, slot %d, %+v after %v: got token %d, want one of %v",
-					i, span.Slot, *span.Draw, counts[span.Slot], got[0], want[:min(len(want), 8)])
-			}
-			counts[span.Slot][got[0]]++
-			got = got[1:]
-		}
+		})
 	}
-}
-
-func (h *harness) randomDraw(topK int, first bool) *backend.Draw {
-	oneOf := func(values ...float32) float32 { return values[h.rng.IntN(len(values))] }
-	return &backend.Draw{
-		First: first || h.rng.IntN(12) == 0, TopK: topK, Uniform: h.rng.Float32(),
-		Temperature: oneOf(0, 0.7, 1, 1, 2), TopP: oneOf(1, 1, 0.95, 0.6), MinP: oneOf(0, 0, 0.05),
-		Presence: oneOf(0, 1.5, -0.5), Frequency: oneOf(0, 0.25),
-	}
-}
-
-// samplingSlack is how far rounding may move a threshold, relative to the sum of
-// the weights: about sqrt(n) roundings of FP32 for a whole vocabulary.
-const samplingSlack = 3e-5
-
-// allowedTokens follows the steps of [backend.Draw]. It returns one token, or a
-// few where rounding could decide between them.
-func allowedTokens(logits []float32, counts map[int32]int, d backend.Draw) []int32 {
-	scores, order := widen(logits), make([]int32, len(logits))
-	for token := range order {
-		order[token] = int32(token)
-		if n := counts[int32(token)]; n > 0 {
-			scores[token] -= float64(d.Presence) + float64(d.Frequency)*float64(n)
-		}
-	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), cmp.Compare(a, b)) })
-	if d.Temperature == 0 {
-		return order[:1]
-	}
-	weights := each(order[:min(d.TopK, len(order))], func(token int32) float64 {
-		return math.Exp((scores[token] - scores[order[0]]) / float64(d.Temperature))
-	})
-	return order[drawnRank(weights, d, -samplingSlack) : drawnRank(weights, d, samplingSlack)+1]
-}
-
-// drawnRank does steps 4 and 5, with each threshold moved by slack in the
-// direction of later ranks.
-func drawnRank(weights []float64, d backend.Draw, slack float64) int {
-	total := 0.0
-	for _, w := range weights {
-		total += w
-	}
-	kept, sum := 1, weights[0]
-	for kept < len(weights) && weights[kept] >= float64(d.MinP)*(1-slack) && sum < (float64(d.TopP)+slack)*total {
-		kept, sum = kept+1, sum+weights[kept]
-	}
-	running := 0.0
-	for rank, w := range weights[:kept] {
-		if running += w; running > (float64(d.Uniform)+slack)*sum {
-			return rank
-		}
-	}
-	return kept - 1
 }

@@ -11,7 +11,7 @@ import (
 type source interface {
 	// next returns the input of a new token, and its position unless that is its index.
 	next() (input []float32, position *[3]int32)
-	output(token int) []float64
+	output(token, spanEnd int) []float64
 }
 
 // mixer is a layer under test that remembers its sequences.
@@ -22,6 +22,8 @@ type mixer struct {
 	roundings func(tokens int) roundings
 	// checkEvery thins out the columns of long spans whose reference is computed.
 	checkEvery int
+	// looksAhead is set if a column's output depends on the later ones of its span.
+	looksAhead bool
 }
 
 // sequence is a source on its way through a slot.
@@ -30,12 +32,22 @@ type sequence struct {
 	inputs    [][]float32
 	positions [][3]int32 // nil if they are the indices
 	consumed  int
+	replay    int // tokens that stand of its last span, if that was tentative
 	pages     []int32
 	spoiled   bool // its inputs are NaN, and its outputs of no interest
 }
 
 // chunk asks for a span of a slot's next tokens.
 type chunk struct{ slot, tokens int }
+
+// round is a chunk followed by columns that will be taken back. Its span is
+// tentative unless rejected is final.
+type round struct {
+	chunk
+	rejected int
+}
+
+const final = -1
 
 // session feeds sequences to a mixer.
 type session struct {
@@ -58,32 +70,56 @@ func (s *session) end(slot int) {
 
 // span advances a slot, starting a sequence if it is free, and returns the span
 // with its inputs.
-func (s *session) span(c chunk) (backend.Span, [][]float32) {
+func (s *session) span(c round) (backend.Span, [][]float32) {
 	if s.slots[c.slot] == nil {
 		s.slots[c.slot] = &sequence{source: s.newSource(s.harness)}
 	}
 	q := s.slots[c.slot]
-	start, end := q.consumed, q.consumed+c.tokens
+	start, end, rejected := q.consumed, q.consumed+c.tokens, max(c.rejected, 0)
 	for len(q.inputs) < end {
 		input, position := q.next()
 		if q.inputs = append(q.inputs, input); position != nil {
 			q.positions = append(q.positions, *position)
 		}
 	}
-	for len(q.pages)*backend.PageTokens < end {
-		last := len(s.free) - 1
-		q.pages, s.free = append(q.pages, s.free[last]), s.free[:last]
+	for len(q.pages)*backend.PageTokens < end+rejected {
+		q.pages = append(q.pages, s.takePage())
 	}
-	q.consumed = end
-	span := backend.Span{Slot: c.slot, Start: start, Tokens: make([]int32, c.tokens), Pages: slices.Clone(q.pages)}
+	span := backend.Span{
+		Slot: c.slot, Start: start, Tokens: make([]int32, c.tokens+rejected), Pages: slices.Clone(q.pages),
+		Tentative: c.rejected != final, Replay: q.replay,
+	}
+	if q.consumed, q.replay = end, 0; span.Tentative {
+		q.replay = c.tokens
+	}
 	if q.positions != nil {
-		span.Positions = q.positions[start:end]
+		span.Positions = slices.Concat(q.positions[start:end], make([][3]int32, rejected))
 	}
-	return span, q.inputs[start:end]
+	return span, slices.Concat(q.inputs[start:end], s.columns(rejected, s.in.width))
+}
+
+func (s *session) takePage() (page int32) {
+	last := len(s.free) - 1
+	page, s.free = s.free[last], s.free[:last]
+	return page
+}
+
+// restart moves a sequence to a free slot, where it starts again with the same tokens.
+func (s *session) restart(from, to int) {
+	q := s.slots[from]
+	s.end(from)
+	q.consumed, q.replay, q.pages = 0, 0, nil
+	s.slots[to] = q
 }
 
 // step runs one step, checks it, and returns the outputs of each chunk.
 func (s *session) step(chunks ...chunk) [][][]float32 {
+	s.Helper()
+	return s.play(each(chunks, func(c chunk) round { return round{c, final} })...)
+}
+
+// play is step for rounds. It returns the outputs of the tokens that stand.
+func (s *session) play(chunks ...round) [][][]float32 {
 	s.Helper()
 	var step backend.Step
 	var inputs [][]float32
@@ -98,8 +134,8 @@ func (s *session) step(chunks ...chunk) [][][]float32 {
 	var results [][][]float32
 	rest := s.read(s.out, len(inputs))
 	for i, span := range step.Spans {
-		got := rest[:len(span.Tokens)]
-		results, rest = append(results, got), rest[len(got):]
+		got := rest[:chunks[i].tokens]
+		results, rest = append(results, got), rest[len(span.Tokens):]
 		if q := s.slots[span.Slot]; !q.spoiled {
 			what := fmt.Sprintf("T=%d, span %d of %d (slot %d, start %d, %d tokens)", len(inputs), i, len(chunks), span.Slot, span.Start, len(got))
 			s.compare(what, got, s.reference(q, span.Start, len(got)), s.tolerance(s.roundings(q.consumed)))
@@ -113,7 +149,7 @@ func (s *session) reference(q *sequence, start, n int) [][]float64 {
 	want := make([][]float64, n)
 	parallel(n, func(i int) {
 		if n <= narrowColumns+1 || i%s.checkEvery == 0 || i == n-1 {
-			want[i] = q.output(start + i)
+			want[i] = q.output(start+i, start+n)
 		}
 	})
 	return want
@@ -128,76 +164,12 @@ func (s *session) feed(slot int, sizes ...int) (outputs [][]float32) {
 	return outputs
 }
 
-// testMixer runs the schedules that every mixer must survive.
-func (h *harness) testMixer(m *mixer) {
-	schedules := []struct {
-		name string
-		run  func(*session)
-	}{
-		{"short chunks", func(s *session) { s.feed(1, 1, 1, 2, 3, 1, 8, 9, 16, 17, 2, 1, 1, 1, 1, 1, 3) }},
-		{"prefill then decode", func(s *session) { s.feed(4, 65, 129, 60, 1, 1, 1, 1, 4) }},
-		{"several spans", severalSpans},
-		{"reused slots and pages", reusedSlots},
-		{"after a sequence of NaN", afterNaN},
-		{"same bits in any step", sameBitsInAnyStep},
-	}
-	for _, schedule := range schedules {
-		h.subtest(schedule.name, func(h *harness) { schedule.run(h.newSession(m)) })
-	}
+type mixerSpec interface {
+	InputWidth() int
+	OutputWidth() int
 }
 
-func severalSpans(s *session) {
-	s.step(chunk{3, 64}, chunk{0, 1}, chunk{2, 5})
-	s.step(chunk{0, 62}, chunk{2, 2}, chunk{3, 6}) // the same shape, arranged otherwise
-	s.step(chunk{2, 1}, chunk{1, 30}, chunk{3, 1}, chunk{0, 1}, chunk{4, 3})
-	s.step(chunk{0, 1}, chunk{1, 1}, chunk{2, 1})
-	s.step(chunk{4, 1}, chunk{3, 1}, chunk{0, 1})
-	s.step(chunk{1, 4}, chunk{0, 4}, chunk{3, 4}, chunk{4, 4})
-}
-
-func reusedSlots(s *session) {
-	s.step(chunk{0, 70}, chunk{1, 5})
-	s.end(0)
-	s.step(chunk{1, 1}, chunk{0, 1})
-	s.step(chunk{1, 1}, chunk{0, 1})
-	s.end(1)
-	s.feed(1, 2, 20)
-	s.end(0)
-	s.feed(0, 20, 1)
-}
-
-// afterNaN checks that a failed request spoils neither its neighbour nor the
-// next user of its slot and pages, as a stale NaN times a zero weight would.
-func afterNaN(s *session) {
-	const tokens = backend.PageTokens + 1
-	s.slots[2] = &sequence{spoiled: true, inputs: slices.Repeat([][]float32{nans(s.in.width)}, tokens)}
-	s.step(chunk{2, tokens - 1}, chunk{0, 3})
-	s.step(chunk{2, 1}, chunk{0, 1})
-	s.end(2)
-	s.step(chunk{2, 1}, chunk{3, 20})
-	s.feed(2, 2, 1)
-}
-
-// sameBitsInAnyStep repeats the end of one sequence in steps of several widths.
-func sameBitsInAnyStep(s *session) {
-	const prefix = 58 // so that the end crosses a page
-	s.feed(0, prefix)
-	want := s.feed(0, narrowColumns)
-	again := func(from, to int, sizes ...int) {
-		q := s.slots[from]
-		s.end(from)
-		q.consumed, q.pages = 0, nil
-		s.slots[to] = q
-		s.feed(to, sizes...)
-	}
-
-	again(0, 1, prefix)
-	s.sameBits("one by one against 16 at once", s.feed(1, slices.Repeat([]int{1}, narrowColumns)...), want)
-	again(1, 2, prefix)
-	got := slices.Concat(s.feed(2, 3), s.step(chunk{3, 7}, chunk{2, 9})[1], s.step(chunk{2, 4}, chunk{3, 1})[0])
-	s.sameBits("beside another sequence against alone", got, want)
-	if s.AnyWidth {
-		again(2, 0)
-		s.sameBits("within the prefill against after it", s.feed(0, prefix+narrowColumns)[prefix:], want)
-	}
+func (h *harness) newMixer(spec mixerSpec, stage func(out, in backend.Buffer)) *mixer {
+	in, out := h.buffer(backend.PerColumn, spec.InputWidth()), h.buffer(backend.Operand, spec.OutputWidth())
+	return &mixer{in: in, out: out, checkEvery: 1, program: &backend.Program{Issue: func(*backend.Step) { stage(out.handle, in.handle) }}}
 }
