@@ -1,7 +1,9 @@
 package recipes
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"ninferkit/format/quant"
 )
@@ -51,6 +53,10 @@ func (r *resolver) choices() *Choices {
 	return c
 }
 
+func (p piece) describe() string {
+	return strings.TrimSpace(fmt.Sprint(p.Format, " by ", p.Method, " ", p.Layout))
+}
+
 func (r *resolver) checkGroup(g group, placed map[*state]position) Group {
 	at, first := g.rule.at("group"), g.members[0]
 	checked := Group{Shape: slices.Clone(g.rule.Shape), Origin: g.rule.at("shape", "group").String()}
@@ -65,8 +71,8 @@ func (r *resolver) checkGroup(g group, placed map[*state]position) Group {
 		case s.component != first.component:
 			r.faults.add(at, "%s and %s belong to different components, which are loaded separately; make a group for each", first.Name, s.Name)
 		case !s.pieces[0].Compatible(first.pieces[0].Selection):
-			r.faults.add(at, "a group needs one format and method, but %s is %s and %s is %s",
-				first.Name, first.pieces[0].Format, s.Name, s.pieces[0].Format)
+			r.faults.add(at, "a group needs one format, method and layout, but %s is %s and %s is %s",
+				first.Name, first.pieces[0].describe(), s.Name, s.pieces[0].describe())
 		}
 		placed[s] = at
 		checked.Members = append(checked.Members, s.Name)

@@ -100,6 +100,12 @@ func TestRules(t *testing.T) {
 		{"a group keeps match order, without repeats", list{`match: ["text/layers/1/{up,gate}", "text/*/up"], group: true, shape: [16, 128]`},
 			list{"group [1/up 1/gate 0/up 10/up] [16 128]"}},
 		{"share beside each match", list{`match: "text/layers/?/up", share: ./gate`}, list{"0/up -> 0/gate", "1/up -> 1/gate"}},
+		{"share repeats the pattern's end", list{`match: "text/layers/1/up*", share: "./gate*"`}, list{"1/up -> 1/gate"}},
+		{"quantized passes over aliases and direct formats", list{
+			`match: "text/layers/0/{gate,up}"` + q4, "match: text/layers/0/up, share: ./gate", `match: "text/*", kind: quantized, source: official`,
+		}, list{"0/gate q4 official", "0/up -> 0/gate"}},
+		{"stored passes over aliases", list{"match: text/layers/0/up, share: ./gate", `match: "text/layers/0/*", kind: stored, source: official`},
+			list{"0/norm bf16 official", "0/gate bf16 official", "0/up -> 0/gate"}},
 		{"chains end at stored bytes", list{"match: text/layers/1/up, share: text/layers/0/up", "match: text/layers/0/up, share: text/head"},
 			list{"1/up -> text/head", "0/up -> text/head"}},
 		{"an assignment ends an alias, from the target's choices then", list{
@@ -144,6 +150,9 @@ func TestResolveErrors(t *testing.T) {
 		{"missing source", withRules("match: text/head, source: tuned"), "--source tuned=PATH"},
 		{"rows beyond the end, said once", withRules(`match: "*/up", rows: [0, 9]` + fp32), "text/layers/0/up has only 8"},
 		{"pairing", withRules("match: text/head, format: q4_g64_fp16", "match: text/head, method: cast_direct"), "4:30: method cast_direct cannot write q4_g64_fp16"},
+		{"an import of plain values", withRules("match: text/head, method: import_encoded"), "method import_encoded cannot write bf16"},
+		{"another format's layout", withRules("match: text/head, layout: row_scale_v1"), "layout row_scale_v1 cannot hold bf16"},
+		{"a layout spelled out for one of a group", withRules(ups, "match: text/layers/1/up, layout: contiguous_le_v1"), "one format, method and layout"},
 		{"rounded ids", withRules(`match: "proposal/*", format: bf16`), "must stay int32"},
 		{"weights as integers", withRules("match: text/head, format: int32"), "cannot be int32"},
 		{"misspelled input", withRules("match: text/head, input: mtp/final_hiden, activation_policy: AllowA8"), `did you mean "mtp/final_hidden"?`},
@@ -154,7 +163,7 @@ func TestResolveErrors(t *testing.T) {
 		{"two groups", withRules(ups, ups), "already in the group at r.yaml:3:31"},
 		{"alias in a group", withRules(ups, "match: text/layers/1/up, share: ./gate"), "shares the bytes of"},
 		{"cut in a group", withRules(ups, "match: text/layers/1/up, rows: [0, 4]"+fp32), "is cut by rows"},
-		{"two formats in a group", withRules(ups, "match: text/layers/1/up"+fp32), "one format and method"},
+		{"two formats in a group", withRules(ups, "match: text/layers/1/up"+fp32), "one format, method and layout"},
 		{"two components in a group", withRules(`match: "*/up", group: true`), "different components"},
 	}
 	for _, tt := range tests {

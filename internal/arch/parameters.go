@@ -66,11 +66,11 @@ type Span struct{ Begin, End int64 }
 
 // Parameters returns the logical parameters in the order that fixes an
 // artifact's objects and bindings.
-func (m *Model) Parameters() []Parameter { return m.list().parameters }
+func (m *Model) Parameters() []Parameter { return m.list(new(listing)).parameters }
 
 // Groups returns the packing groups in order of preference: the names of
 // parameters that one kernel reads, and that share an object when they can.
-func (m *Model) Groups() [][]string { return m.list().groups }
+func (m *Model) Groups() [][]string { return m.list(&listing{groupsOnly: true}).groups }
 
 // Tensors returns each tensor of the model's own checkpoint, which holds no
 // drafter, once, in order of first use.
@@ -90,9 +90,10 @@ func (m *Model) Tensors() []Tensor {
 type listing struct {
 	parameters []Parameter
 	groups     [][]string
+	groupsOnly bool
 }
 
-func (m *Model) list() *listing {
+func (m *Model) list(l *listing) *listing {
 	t := &m.Text
 	ffn := mlpTable(t)
 	if t.IsMoE() {
@@ -102,7 +103,9 @@ func (m *Model) list() *listing {
 		FullAttention:   blockTable(t, attentionTable(t), ffn),
 		LinearAttention: blockTable(t, gdnTable(t), ffn),
 	}
-	l := new(listing)
+	if !l.groupsOnly { // a mixture has tens of thousands, and growing into them is slow
+		l.parameters = make([]Parameter, 0, (len(t.Layers)+2)*len(blocks[LinearAttention].rows))
+	}
 	l.add("text/", "", textTable(m))
 	for i, kind := range t.Layers {
 		l.addLayer("text/", m.textPrefix+"layers.", i, blocks[kind])
@@ -132,6 +135,9 @@ func (l *listing) addLayer(prefix, sourcePrefix string, i int, t table) {
 }
 
 func (l *listing) add(prefix, sourcePrefix string, t table) {
+	if l.groupsOnly {
+		t.rows = nil
+	}
 	for _, r := range t.rows {
 		p := Parameter{Name: prefix + r.name, Shape: r.shape, Direct: r.source.direct, Source: r.source.Source}
 		p.Source.Name = sourcePrefix + p.Source.Name

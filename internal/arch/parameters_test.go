@@ -11,7 +11,7 @@ import (
 
 func TestTensorsOfRealCheckpoints(t *testing.T) {
 	type header struct{ Shape []int64 }
-	for _, name := range []string{"qwen3.6-27b", "qwen3.5-0.8b"} {
+	for _, name := range []string{"qwen3.6-27b", "qwen3.5-0.8b", "qwen3.6-35b-a3b"} {
 		t.Run(name, func(t *testing.T) {
 			list, err := gzip.NewReader(bytes.NewReader(read(t, "configs", name, "tensors.json.gz")))
 			if err != nil {

@@ -78,6 +78,9 @@ func TestFindsATensor(t *testing.T) {
 		{"text under a shorter prefix", files{singleName: shardOf("model.norm")}, "", "model.language_model.norm", "model.norm"},
 		{"text under a repeated prefix", files{singleName: shardOf("model.language_model.language_model.norm")}, "", "model.norm", "model.language_model.language_model.norm"},
 		{"vision under the text's prefix", files{singleName: shardOf("model.language_model.visual.x")}, "", "model.visual.x", "model.language_model.visual.x"},
+		{"vision with no prefix", files{singleName: shardOf("visual.x")}, "", "model.visual.x", "visual.x"},
+		{"saved from a compiled model", files{singleName: shardOf("_orig_mod.model.norm")}, "", "model.norm", "_orig_mod.model.norm"},
+		{"an index saved on Windows", files{IndexName: "\ufeff" + `{"weight_map":{"a":"1.safetensors"}}` + "\r\n", "1.safetensors": shardOf("a")}, "", "a", "a"},
 		{"beside an FP8 tensor", files{singleName: rawShard(`{"f":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]},"a":{"dtype":"U8","shape":[],"data_offsets":[1,2]}}`, "fa")}, "", "a", "a"},
 	}
 	for _, tt := range tests {
@@ -122,6 +125,11 @@ func TestExplainsABadCheckpoint(t *testing.T) {
 		{"two tensors for one role", single(shardOf("a", "model.a")), "stand for one tensor"},
 		{"tensor absent", single(shardOf("b")), `no such tensor "a"`},
 		{"GGUF", files{"model.gguf": "GGUF"}, "a GGUF model; supply"},
+		{"GPTQ", single(shardOf("a", "b.qweight")), `GPTQ or AWQ integers, as its tensor "b.qweight" shows`},
+		{"bitsandbytes", single(shardOf("a", "b.weight.quant_state.bitsandbytes__nf4")), "bitsandbytes"},
+		{"ModelOpt", single(shardOf("a", "b.weight_scale_2")), "ModelOpt"},
+		{"an adapter inside the model", single(shardOf("a", "b.lora_A.default.weight")), "has not been merged"},
+		{"a bare adapter", files{"adapter_model.safetensors": shardOf("b")}, "a LoRA adapter; merge it"},
 		{"pickle", files{"pytorch_model.bin": ""}, "pickled"},
 		{"no weights", files{}, "has no safetensors files"},
 	}
@@ -131,6 +139,16 @@ func TestExplainsABadCheckpoint(t *testing.T) {
 				t.Errorf("got %v, want %q", err, tt.want)
 			}
 		})
+	}
+}
+
+func TestFollowsSymbolicLinks(t *testing.T) {
+	blobs, snapshot := writeFiles(t, files{"blob": shardOf("a")}), t.TempDir()
+	if err := os.Symlink(filepath.Join(blobs, "blob"), filepath.Join(snapshot, singleName)); err != nil {
+		t.Skip("this system makes no symbolic links:", err)
+	}
+	if got, err := readTensor(t, snapshot, "a"); got != "a" || err != nil {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
@@ -171,6 +189,18 @@ func TestFetchesOnlyTheShardsNeeded(t *testing.T) {
 	}
 	if names := c.TensorNames(); !slices.Equal(names, []string{"a", "b"}) {
 		t.Errorf("tensors %v, want those of both shards", names)
+	}
+}
+
+func TestFetchesTheShardOfAScale(t *testing.T) {
+	remote := fakeRemote{t.TempDir(), files{
+		IndexName:       `{"weight_map":{"a.weight":"1.safetensors","a.weight_scale_inv":"2.safetensors"}}`,
+		"1.safetensors": shardOf("a.weight"), "2.safetensors": shardOf("a.weight_scale_inv"),
+	}}
+	c := OpenRemote("org/name", remote)
+	defer c.Close()
+	if _, err := c.Load(t.Context(), []string{"a.weight"}); err != nil || !c.Has("a.weight_scale_inv") {
+		t.Errorf("the scale was not loaded; error %v", err)
 	}
 }
 

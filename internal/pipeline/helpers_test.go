@@ -85,8 +85,10 @@ type variant struct {
 
 const textPrefix = "model.language_model."
 
-func newVariant(t *testing.T) *variant {
-	dir := fixture.Path(t, "models", "tiny-dense")
+func newVariant(t *testing.T) *variant { return variantOf(t, "tiny-dense") }
+
+func variantOf(t *testing.T, model string) *variant {
+	dir := fixture.Path(t, "models", model)
 	v := &variant{folderContents(dir), map[string]*testTensor{}}
 	maps.DeleteFunc(v.files, func(name, _ string) bool { return strings.Contains(name, ".safetensors") })
 	c := must(checkpoint.Open(dir))

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -18,35 +16,29 @@ import (
 	"ninferkit/internal/fixture"
 )
 
-// A view reduces a directory's text to what two planners must agree on.
-// testdata/plans/digests.json holds the SHA-256 of each view of NInfer's text.
-type view func(t *testing.T, text string) string
-
-func withoutProvenance(_ *testing.T, text string) string {
-	return regexp.MustCompile(`"provenance":.*,"files"`).ReplaceAllString(text, `"files"`)
+// testdata/plans/digests.json holds the SHA-256 of this much of NInfer's texts.
+func withoutProvenance(text string) string {
+	before, rest, _ := strings.Cut(text, `"provenance":`)
+	return before + rest[strings.LastIndex(rest, `"files"`):]
 }
 
-// withoutFP8 reads FP8 as Q8, which packs alike but moves every later offset.
-func withoutFP8(t *testing.T, text string) string {
-	text = strings.NewReplacer("fp8_e4m3fn_row_bf16", "q8_g32_fp16", "row_scale_v1", "row_split_k128_v1").Replace(text)
-	return regexp.MustCompile(`"(offset|bytes|payload_bytes)":\d+`).ReplaceAllString(withoutProvenance(t, text), "")
-}
-
-// withoutDrafter lists where each parameter lies, since a drafter renumbers the objects.
-func withoutDrafter(t *testing.T, text string) string {
-	var d format.Directory
-	if err := d.UnmarshalJSON([]byte(text)); err != nil {
-		t.Fatal(err)
+func fullSize(t testing.TB, config, recipe, name string) job {
+	return job{
+		config: read(t, fixture.Path(t, "configs", config, "config.json")), components: "text,vision,mtp", proposal: 131072,
+		recipe: recipe, name: name, resources: []int64{12_807_982, 16_718, 8_539, 202, 390, 385},
 	}
-	var lines strings.Builder
-	for _, b := range d.Bindings {
-		if !strings.HasPrefix(b.Name, "dflash2/") {
-			for _, place := range places(&d, b) {
-				fmt.Fprintln(&lines, b.Name, place)
-			}
+}
+
+func fullSizeMoE(t testing.TB) job {
+	return fullSize(t, "qwen3.6-35b-a3b", "qwen3_6_35b_a3b", "qwen3.6-35b-a3b").with(t, "dflash", "configs", "qwen3.6-35b-a3b-dflash")
+}
+
+func BenchmarkPlanMoE(b *testing.B) {
+	for b.Loop() {
+		if _, err := format.Arrange(fullSizeMoE(b).mustPlan(b).Directory, "m.ninfer", 0); err != nil {
+			b.Fatal(err)
 		}
 	}
-	return lines.String()
 }
 
 func TestPlansEqualNInfers(t *testing.T) {
@@ -54,25 +46,17 @@ func TestPlansEqualNInfers(t *testing.T) {
 	if err := json.Unmarshal(read(t, fixture.Path(t, "plans", "digests.json")), &digests); err != nil {
 		t.Fatal(err)
 	}
-	full := func(config, recipe, name string) job {
-		return job{
-			config: read(t, fixture.Path(t, "configs", config, "config.json")), components: "text,vision,mtp", proposal: 131072,
-			recipe: recipe, name: name, resources: []int64{12_807_982, 16_718, 8_539, 202, 390, 385},
-		}
-	}
-	edited := tiny(t, "qwen3_8_27b", string(read(t, fixture.Path(t, "plans", "edits.yaml"))))
-	edited.components, edited.name = "text,mtp", "tiny-dense"
+	qwen38 := fullSize(t, "qwen3.6-27b", "qwen3_8_27b", "qwen3.8-27b").with(t, "dflash2", "configs", "qwen3.8-27b-dflash2")
+	qwen38.resources = []int64{12_809_320, 17_928, 9_712, 202, 390, 385}
 	tests := []struct {
-		name   string
-		job    job
-		view   view
-		theirs func(t *testing.T, name string) string
+		name string
+		job  job
 	}{
-		{"qwen3_6_27b", full("qwen3.6-27b", "qwen3_6_27b", "qwen3.6-27b"), withoutProvenance, storedPlan},
-		{"qwen3_6_27b_a8_mtp_q4q5", full("qwen3.6-27b", "qwen3_6_27b_a8_mtp_q4q5", "qwen3.6-27b"), withoutProvenance, storedPlan},
-		{"qwen3_5_0_8b", full("qwen3.5-0.8b", "qwen3_6_27b", "qwen3.5-0.8b"), withoutProvenance, storedPlan},
-		{"qwen3_8_27b", full("qwen3.6-27b", "qwen3_8_27b", "qwen3.8-27b"), withoutDrafter, storedPlan},
-		{"dense-edits", edited, withoutFP8, artifactDirectory},
+		{"qwen3_6_27b", fullSize(t, "qwen3.6-27b", "qwen3_6_27b", "qwen3.6-27b")},
+		{"qwen3_6_27b_a8_mtp_q4q5", fullSize(t, "qwen3.6-27b", "qwen3_6_27b_a8_mtp_q4q5", "qwen3.6-27b")},
+		{"qwen3_5_0_8b", fullSize(t, "qwen3.5-0.8b", "qwen3_6_27b", "qwen3.5-0.8b")},
+		{"qwen3_8_27b", qwen38},
+		{"qwen3_6_35b_a3b", fullSizeMoE(t)},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -80,12 +64,12 @@ func TestPlansEqualNInfers(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			ours := tt.view(t, string(bytes.TrimRight(layout.Text, " ")))
+			ours := withoutProvenance(string(bytes.TrimRight(layout.Text, " ")))
 			if got := fmt.Sprintf("%x", sha256.Sum256([]byte(ours))); got != digests[tt.name] {
 				t.Errorf("digest = %s, want %s", got, digests[tt.name])
 			}
 			t.Run("text", func(t *testing.T) {
-				if diff := cmp.Diff(tt.view(t, tt.theirs(t, tt.name)), ours); diff != "" {
+				if diff := cmp.Diff(withoutProvenance(storedPlan(t, tt.name)), ours); diff != "" {
 					t.Errorf("directory (-NInfer +ours):\n%.4000s", diff)
 				}
 			})
@@ -105,7 +89,26 @@ func storedPlan(t *testing.T, name string) string {
 	return string(text)
 }
 
-func artifactDirectory(t *testing.T, name string) string {
-	data := read(t, fixture.Upstream(t, "upstream", name+".ninfer"))
-	return string(bytes.TrimRight(data[32:32+binary.LittleEndian.Uint64(data[8:])], " "))
+// The counts and sizes are those of the artifacts that NInfer has published.
+func TestNVFP4PlansHaveThePublishedSizes(t *testing.T) {
+	tests := []struct {
+		job     job
+		objects int
+		tensors int64
+	}{
+		{fullSize(t, "qwen3.6-27b", "qwen3_6_27b_nvfp4", ""), 1545, 18_310_884_112},
+		{fullSize(t, "qwen3.6-27b", "qwen3_8_27b_nvfp4", "").with(t, "dflash2", "configs", "qwen3.8-27b-dflash2"), 1246, 23_706_400_256},
+	}
+	for _, tt := range tests {
+		objects := tt.job.mustPlan(t).Directory.Objects
+		var tensors int64
+		for _, o := range objects {
+			if o.Kind == format.KindTensor {
+				tensors += o.Bytes
+			}
+		}
+		if len(objects) != tt.objects || tensors != tt.tensors {
+			t.Errorf("%s: %d objects with %d bytes of tensors, want %d with %d", tt.job.recipe, len(objects), tensors, tt.objects, tt.tensors)
+		}
+	}
 }

@@ -23,6 +23,7 @@ const llamaConfig = `{"architectures":["LlamaForCausalLM"],"hidden_size":576,"in
 type job struct {
 	config                             []byte
 	components, recipe, override, name string
+	drafter                            []byte // the config of the last component, if that is a drafter
 	proposal                           int
 	resources                          []int64 // lengths, in the order of the roles
 }
@@ -34,13 +35,26 @@ func tiny(t *testing.T, recipe, override string) job {
 	}
 }
 
+// with adds a drafter whose config lies in that folder of testdata.
+func (j job) with(t testing.TB, component string, folder ...string) job {
+	j.components += "," + component
+	j.drafter = read(t, fixture.Path(t, append(folder, "config.json")...))
+	return j
+}
+
+func tinyMoE(t *testing.T, recipe string) job {
+	j := tiny(t, recipe, "").with(t, "dflash", "models", "tiny-moe-dflash")
+	j.config = read(t, fixture.Path(t, "models", "tiny-moe", "config.json"))
+	return j
+}
+
 func llama(recipe string) job {
 	return job{config: []byte(llamaConfig), components: "text", recipe: recipe, resources: []int64{1, 2, 3, 4}}
 }
 
 func override(rule string) string { return "version: 1\nrules:\n- {" + rule + "}" }
 
-func read(t *testing.T, path string) []byte {
+func read(t testing.TB, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -49,7 +63,7 @@ func read(t *testing.T, path string) []byte {
 	return data
 }
 
-func (j job) input(t *testing.T) Input {
+func (j job) input(t testing.TB) Input {
 	t.Helper()
 	check := func(err error) {
 		t.Helper()
@@ -59,6 +73,9 @@ func (j job) input(t *testing.T) Input {
 	}
 	m, err := arch.FromCheckpoint(j.config, strings.Split(j.components, ","))
 	check(err)
+	if j.drafter != nil {
+		check(m.AddDrafter(j.components[strings.LastIndex(j.components, ",")+1:], j.drafter))
+	}
 	if j.proposal > 0 {
 		check(m.AddProposal(j.proposal))
 	}
@@ -70,8 +87,11 @@ func (j job) input(t *testing.T) Input {
 		check(err)
 		overrides = append(overrides, r)
 	}
-	in := Input{Model: m, Name: j.name, ResourceBytes: map[string]int64{}}
-	in.Choices, err = recipes.Resolve(Describe(m, []string{"official"}), recipe, overrides...)
+	in := Input{Model: m, Name: j.name, ResourceBytes: map[string]int64{}, Divisors: map[Origin]Divisors{}}
+	for _, p := range m.Parameters() {
+		in.Divisors[Origin{"quantized", p.Name}] = Divisors{Weight: 2, Input: 3}
+	}
+	in.Choices, err = recipes.Resolve(Describe(m, []string{"official", "quantized"}), recipe, overrides...)
 	check(err)
 	for _, c := range m.Components() {
 		for _, role := range c.Resources {
@@ -81,7 +101,7 @@ func (j job) input(t *testing.T) Input {
 	return in
 }
 
-func (j job) mustPlan(t *testing.T) *Plan {
+func (j job) mustPlan(t testing.TB) *Plan {
 	t.Helper()
 	p, err := New(j.input(t))
 	if err != nil {
@@ -164,11 +184,18 @@ func TestRefusedPlans(t *testing.T) {
 	delete(noTemplate.ResourceBytes, "chat_template.jinja")
 	otherModel.Choices = noTemplate.Choices
 	group := func(keys string) Input { return tiny(t, "bf16", override("group: true, "+keys)).input(t) }
+	twoDivisors := group(`format: nvfp4, source: quantized, match: "text/layers/0/mlp/{gate,up}"`)
+	twoDivisors.Divisors[Origin{"quantized", "text/layers/0/mlp/up"}] = Divisors{Weight: 5}
+	noInputDivisor := tiny(t, "qwen3_6_27b_nvfp4", "").input(t)
+	noInputDivisor.Divisors = twoDivisors.Divisors
 	tests := []struct {
 		name string
 		in   Input
 		want string
 	}{
+		{"a group with two divisors", twoDivisors, "have different NVFP4 divisors"},
+		{"no divisor for 4-bit activations", noInputDivisor, "text/layers/0/mlp/up allows 4-bit activations"},
+		{"an import into other columns", group("shape: [128, 256], format: nvfp4, match: text/layers/0/mlp/up"), "must keep its 128 columns"},
 		{"missing resource", noTemplate, "--resource chat_template.jinja=PATH"},
 		{"choices for another model", otherModel, "another model"},
 		{"widths differ", group(`match: "text/layers/0/mlp/*"`), "o.yaml:3:11: text/layers/0/mlp/gate [256 128] and text/layers/0/mlp/down [128 256] cannot be stacked"},
@@ -185,14 +212,19 @@ func TestRefusedPlans(t *testing.T) {
 	}
 }
 
-func TestBuiltinsFitEveryDenseModel(t *testing.T) {
+func TestBuiltinsFitEveryModelOfTheirKind(t *testing.T) {
 	for _, recipe := range recipes.Builtins() {
 		textOnly, allLinear := tiny(t, recipe, ""), tiny(t, recipe, "")
 		textOnly.components, textOnly.proposal = "text", 0
 		allLinear.config = bytes.ReplaceAll(allLinear.config, []byte(`"full_attention"`), []byte(`"linear_attention"`))
-		jobs := []job{llama(recipe)}
-		if !strings.HasPrefix(recipe, "llama") {
-			jobs = append(jobs, tiny(t, recipe, ""), textOnly, allLinear)
+		jobs := []job{tiny(t, recipe, "").with(t, "dflash2", "models", "tiny-dense-dflash2"), textOnly, allLinear}
+		switch {
+		case strings.HasPrefix(recipe, "llama"):
+			jobs = []job{llama(recipe)}
+		case strings.HasSuffix(recipe, "a3b"):
+			jobs = []job{tinyMoE(t, recipe)}
+		case !strings.HasSuffix(recipe, "nvfp4"): // its tiles do not fit 576 rows
+			jobs = append(jobs, llama(recipe))
 		}
 		for _, j := range jobs {
 			if _, err := format.Arrange(j.mustPlan(t).Directory, "m.ninfer", 0); err != nil {
@@ -204,7 +236,7 @@ func TestBuiltinsFitEveryDenseModel(t *testing.T) {
 
 // The runtime must see the same model in an artifact as the converter did.
 func TestComponentsReadBack(t *testing.T) {
-	for _, j := range []job{tiny(t, "bf16", ""), llama("bf16")} {
+	for _, j := range []job{tiny(t, "bf16", "").with(t, "dflash2", "models", "tiny-dense-dflash2"), tinyMoE(t, "bf16"), llama("bf16")} {
 		want := j.input(t).Model
 		components := j.mustPlan(t).Directory.Components
 		slices.Reverse(components)
@@ -212,7 +244,7 @@ func TestComponentsReadBack(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		parts := func(m *arch.Model) []any { return []any{m.Text, m.Vision, m.MTP, m.Proposal} }
+		parts := func(m *arch.Model) []any { return []any{m.Text, m.Vision, m.MTP, m.Proposal, m.DFlash, m.DFlash2} }
 		if diff := cmp.Diff(parts(want), parts(got), cmp.AllowUnexported(arch.Attention{})); diff != "" {
 			t.Errorf("model (-converted +read):\n%s", diff)
 		}
