@@ -1,4 +1,5 @@
-// Package mediatest reads the reference cases that hold an image or a video.
+// Package mediatest gives tests the reference cases that hold an image or a video,
+// and artifacts that can answer them.
 package mediatest
 
 import (
@@ -14,7 +15,9 @@ import (
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/fixture"
 	"ninferkit/internal/media"
+	"ninferkit/internal/pipeline"
 	"ninferkit/internal/tokenizer"
+	"ninferkit/runtime/engine"
 )
 
 // Models are the tiny checkpoints that have a vision tower.
@@ -76,9 +79,6 @@ func Recorded(t testing.TB, model string) []Case {
 	return cases
 }
 
-// IsVideo reports whether [Case.Item] needs ffmpeg.
-func (c Case) IsVideo() bool { return c.kind == media.Video }
-
 // Item returns the case's file. A video's frames are packed without loss, two to a second.
 func (c Case) Item(t testing.TB) media.Item {
 	t.Helper()
@@ -86,7 +86,7 @@ func (c Case) Item(t testing.TB) media.Item {
 	for _, name := range c.files {
 		data = append(data, read(t, "reference", c.Model, name)...)
 	}
-	if c.IsVideo() {
+	if c.kind == media.Video {
 		data = FFmpeg(t, data, "clip.mov", "-f", "image2pipe", "-framerate", "2", "-i", "pipe:0", "-c", "copy")
 	}
 	return media.Item{Kind: c.kind, Data: data}
@@ -99,6 +99,50 @@ func (c Case) Expand(t testing.TB) *media.Prompt {
 	prompt, err := processor.Expand(t.Context(), tokens.Encode(c.Prompt), []media.Item{c.Item(t)})
 	check(t, err)
 	return prompt
+}
+
+// Media returns what goes with the case's PromptIDs. It needs no ffmpeg, which a
+// machine for GPU tests may lack: it cuts a video's frames as images, and pairs them.
+func (c Case) Media(t testing.TB) (pieces []engine.Media) {
+	t.Helper()
+	const plane = 16 * 16 // the values of one channel and frame of a patch
+	processor, tokens := Processor(t, c.Model, media.Limits{})
+	placeholder, end := tokens.Encode("<|" + string(c.kind) + "_pad|>")[0], 0
+	for i, name := range c.files {
+		item := media.Item{Kind: media.Image, Data: read(t, "reference", c.Model, name)}
+		prompt, err := processor.Expand(t.Context(), tokens.Encode("<|image_pad|>"), []media.Item{item})
+		check(t, err)
+		frame := prompt.Media[0]
+		if i%2 == 0 {
+			frame.At = end + slices.Index(c.PromptIDs[end:], placeholder)
+			pieces, end = append(pieces, frame), frame.At+len(prompt.Tokens)
+			continue
+		}
+		for at := plane; at < len(frame.Patches); at += 2 * plane {
+			copy(pieces[i/2].Patches[at:at+plane], frame.Patches[at:])
+		}
+	}
+	return pieces
+}
+
+// Artifact converts a tiny checkpoint with its vision tower, all its drafters and a
+// proposal head, by its official recipe if quantized and else in BF16.
+func Artifact(t testing.TB, model string, quantized bool) string {
+	t.Helper()
+	options := pipeline.Options{
+		Model: fixture.Path(t, "models", model), Recipe: "qwen3_6_27b_a8_mtp_q4q5", Components: []string{"text", "vision", "mtp"},
+		Proposal: true, ProposalRows: 1024, Out: filepath.Join(t.TempDir(), model+".ninfer"),
+	}
+	if model == "tiny-moe" {
+		options.Recipe, options.Components = "qwen3_6_35b_a3b", append(options.Components, "dflash")
+		options.Sources = map[string]string{"dflash": fixture.Path(t, "models", "tiny-moe-dflash")}
+	}
+	if !quantized {
+		options.Recipe = "bf16"
+	}
+	_, err := pipeline.Convert(t.Context(), options)
+	check(t, err)
+	return options.Out
 }
 
 // Tensor returns one of the stored tensors of a case, flat.

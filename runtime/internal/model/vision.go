@@ -23,12 +23,12 @@ type Vision struct {
 	mergerNorm     backend.Norm
 	join, project  affine
 
-	patches            backend.Buffer // [patches, 3 * frames * pixels]
-	x                  backend.Buffer // the residual stream [patches, hidden]
-	projected, mixed   backend.Buffer // [patches, 3 * hidden], [patches, hidden]
-	widened, activated backend.Buffer // [patches, intermediate]
-	squares, joined    backend.Buffer // [tokens, merge^2 * hidden]
-	embeddings         backend.Buffer // [tokens, the text model's hidden]
+	patches          backend.Buffer // [patches, 3 * frames * pixels]
+	x                backend.Buffer // the residual stream [patches, hidden]
+	projected, mixed backend.Buffer // [patches, 3 * hidden], [patches, hidden]
+	activated        backend.Buffer // [patches, intermediate]
+	squares, joined  backend.Buffer // [tokens, merge^2 * hidden]
+	embeddings       backend.Buffer // [tokens, the text model's hidden]
 }
 
 type affine struct {
@@ -38,7 +38,15 @@ type affine struct {
 
 type visionBlock struct {
 	attentionNorm, mlpNorm backend.Norm
-	qkv, output, fc1, fc2  affine
+	qkv, output, fc2       affine
+	fc1                    []rowSlice
+}
+
+// A rowSlice is some rows of an affine map, from first on, and room for their result.
+type rowSlice struct {
+	affine
+	first int
+	out   backend.Buffer
 }
 
 // Encode returns one embedding for each square of merged patches. The patches come
@@ -122,8 +130,12 @@ func (v *Vision) forwardTower(*backend.Step) {
 		b.Attend(v.mixed, v.projected, v.attention)
 		add(block.output, v.mixed)
 
-		b.NormProject(v.widened, v.x, block.mlpNorm, block.fc1.weight)
-		b.Activate(v.activated, v.widened, block.fc1.bias, backend.GELUTanh)
+		b.Normalize(v.mixed, 0, v.x, block.mlpNorm)
+		for _, s := range block.fc1 {
+			b.NormProject(s.out, v.mixed, nil, s.weight)
+			b.Activate(s.out, s.out, s.bias, backend.GELUTanh)
+			b.Normalize(v.activated, s.first, s.out, nil)
+		}
 		add(block.fc2, v.activated)
 	}
 	b.Normalize(v.mixed, 0, v.x, v.mergerNorm)

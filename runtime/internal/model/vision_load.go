@@ -17,6 +17,8 @@ const (
 
 	// The merger's columns are the widest, so it takes only so many at once.
 	mergerBatch = 512
+	// The whole FP32 result of fc1 would be the largest buffer, so it is made in this many slices.
+	fc1Slices = 4
 )
 
 // VisionLimits returns the limits for the backend of a tower that takes images of up to maxTokens.
@@ -60,7 +62,6 @@ func LoadVision(ctx context.Context, file *format.File, config *arch.Model, b ba
 	v.x = l.buffer("residual", backend.PerColumn, c.Hidden)
 	v.projected = l.buffer("projected", backend.PerColumn, 3*c.Hidden)
 	v.mixed = l.buffer("mixed", backend.Operand, c.Hidden)
-	v.widened = l.buffer("widened", backend.PerColumn, c.Intermediate)
 	v.activated = l.buffer("activated", backend.Operand, c.Intermediate)
 	v.squares = l.buffer("squares", backend.PerOutput, squareValues(c))
 	v.joined = l.buffer("joined", backend.PerOutput, squareValues(c))
@@ -87,7 +88,7 @@ func (l visionLoader) block(prefix string) visionBlock {
 		qkv:           l.affine(prefix+"attention/", "query", "key", "value"),
 		output:        l.affine(prefix+"attention/", "output"),
 		mlpNorm:       l.layerNorm(prefix + "norm2"),
-		fc1:           l.affine(prefix+"mlp/", "fc1"),
+		fc1:           l.sliced(prefix + "mlp/fc1"),
 		fc2:           l.affine(prefix+"mlp/", "fc2"),
 	}
 }
@@ -104,4 +105,26 @@ func (l visionLoader) affine(prefix string, names ...string) affine {
 		rows, bias = append(rows, l.rows(prefix+name)...), append(bias, l.values(prefix+name+"_bias")...)
 	}
 	return affine{made(l.loader, l.backend.NewMatrix, rows), made(l.loader, l.backend.NewVector, bias)}
+}
+
+func (l visionLoader) sliced(name string) (parts []rowSlice) {
+	runs, bias := l.rows(name), l.values(name+"_bias")
+	size := (len(bias) + fc1Slices - 1) / fc1Slices
+	for first := 0; first < len(bias) && l.err == nil; first += size {
+		end := min(first+size, len(bias))
+		part := affine{made(l.loader, l.backend.NewMatrix, sliceRuns(runs, first, end)), made(l.loader, l.backend.NewVector, bias[first:end])}
+		parts = append(parts, rowSlice{part, first, l.buffer("slice", backend.PerColumn, end-first)})
+	}
+	return parts
+}
+
+// sliceRuns returns the rows from first up to end of a stack of runs.
+func sliceRuns(runs []quant.Matrix, first, end int) (part []quant.Matrix) {
+	for _, run := range runs {
+		if from, to := max(first, 0), min(end, run.Rows); from < to {
+			part = append(part, run.Slice(from, to))
+		}
+		first, end = first-run.Rows, end-run.Rows
+	}
+	return part
 }
