@@ -10,19 +10,18 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"text/tabwriter"
 	"time"
+
+	"ninferkit/tools/internal/peer"
 )
 
 type settings struct {
@@ -39,33 +38,11 @@ func main() {
 	flag.StringVar(&s.dir, "dir", os.TempDir(), "a `folder` with 7 GB free, for inputs and outputs")
 	flag.IntVar(&s.threads, "threads", runtime.GOMAXPROCS(0), "threads for each tool")
 	flag.IntVar(&s.runs, "runs", 5, "timed runs of each tool, after one to warm up")
-	flag.Parse()
-	if flag.NArg() > 0 || s.threads < 1 || s.runs < 1 {
-		flag.Usage()
-		os.Exit(2)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := benchmark(ctx, s)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "convertbench:", err)
-		os.Exit(1)
-	}
+	peer.ParseFlags(&s.threads, &s.runs)
+	peer.Main("convertbench", s.dir, map[string]string{"convert": s.convert, "llama-quantize": s.llamaQuantize}, s.benchmark)
 }
 
-func benchmark(ctx context.Context, s settings) (err error) {
-	for name, program := range map[string]string{"convert": s.convert, "llama-quantize": s.llamaQuantize} {
-		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%w; give its path with -%s", err, name)
-		}
-	}
-	work, err := os.MkdirTemp(s.dir, "convertbench")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
-
-	fmt.Fprintln(os.Stderr, "writing the inputs in", work)
+func (s settings) benchmark(ctx context.Context, work string) error {
 	model, gguf, out := filepath.Join(work, "model"), filepath.Join(work, "bf16.gguf"), filepath.Join(work, "out", "model")
 	weightBytes, err := writeInputs(ctx, s.config, model, gguf)
 	if err != nil {
@@ -100,9 +77,7 @@ func (t *tool) run(ctx context.Context, out string, threads int) error {
 	if err := os.Mkdir(filepath.Dir(out), 0o777); err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, t.command[0], t.command[1:]...)
-	// This holds all of convert, not only its encoders, to the same cores.
-	command.Env = append(os.Environ(), "GOMAXPROCS="+strconv.Itoa(threads))
+	command := peer.Command(ctx, threads, t.command...)
 	start := time.Now()
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", t.name, err, output)
@@ -122,14 +97,9 @@ func report(w io.Writer, ours, theirs *tool, megabytes float64) error {
 	fmt.Fprintln(table, "tool\tMB/s\tslowest\tfastest\tMB/CPU-s\toutput MB")
 	for _, t := range []*tool{ours, theirs} {
 		wall := t.wall[1:]
-		fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\n", t.name, megabytes/median(wall),
-			megabytes/slices.Max(wall), megabytes/slices.Min(wall), megabytes/median(t.cpu[1:]), float64(t.outputBytes)/1e6)
+		fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\n", t.name, megabytes/peer.Median(wall),
+			megabytes/slices.Max(wall), megabytes/slices.Min(wall), megabytes/peer.Median(t.cpu[1:]), float64(t.outputBytes)/1e6)
 	}
-	fmt.Fprintf(table, "\nratio: %.2f\n", median(theirs.wall[1:])/median(ours.wall[1:]))
+	fmt.Fprintf(table, "\nratio: %.2f\n", peer.Median(theirs.wall[1:])/peer.Median(ours.wall[1:]))
 	return table.Flush()
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
