@@ -1,11 +1,12 @@
 // Package engine runs .ninfer artifacts on a CPU or an NVIDIA GPU.
 //
-// [Open] loads an artifact's text model. [Engine.Generate] continues a prompt and
+// [Open] loads an artifact. [Engine.Generate] continues a prompt and
 // [Engine.Score] gives the logits of a known text. The package deals in token ids
 // only: tokenizing and chat formats are the caller's, from [Engine.Resource].
 //
 // An [Engine] is safe for concurrent use. It admits requests in order of arrival
-// and decodes those that run in one batch.
+// and decodes those that run in one batch. A drafter ([Options.Drafter]) and the
+// reuse of earlier prompts make it faster; neither changes how tokens are chosen.
 package engine
 
 import (
@@ -16,6 +17,7 @@ import (
 	"sync"
 
 	"ninferkit/format"
+	"ninferkit/internal/arch"
 	"ninferkit/runtime/internal/backend"
 	"ninferkit/runtime/internal/model"
 )
@@ -25,7 +27,8 @@ type Engine struct {
 	info      Info
 	resources map[string][]byte
 	file      *format.File
-	backend   backend.Backend
+	backends  []backend.Backend // the text model's, then the vision tower's if loaded
+	vision    *arch.Vision      // nil unless loaded
 	model     *model.Model
 	scheduler *scheduler
 
@@ -68,8 +71,8 @@ func (e *Engine) Info() Info {
 	return info
 }
 
-// Resource returns one of the text model's files, such as "tokenizer.json".
-// The caller must not change the bytes.
+// Resource returns a file of a loaded component, such as "tokenizer.json", or
+// with [Options.Vision] "preprocessor_config.json". The caller must not change the bytes.
 func (e *Engine) Resource(role string) ([]byte, error) {
 	data, ok := e.resources[role]
 	if !ok {
@@ -90,6 +93,9 @@ func (e *Engine) Generate(ctx context.Context, request Request) (*Generation, er
 	}
 	request.MaxTokens = min(request.MaxTokens, room)
 	seq := newSequence(ctx, request)
+	if err := e.attachMedia(seq); err != nil {
+		return nil, err
+	}
 	if err := e.scheduler.submit(seq); err != nil {
 		return nil, err
 	}
@@ -139,7 +145,7 @@ func (e *Engine) Roofline() (Roofline, error) {
 	if err := e.Err(); err != nil {
 		return Roofline{}, err
 	}
-	measured, err := e.backend.Roofline()
+	measured, err := e.backends[0].Roofline()
 	return Roofline(measured), err
 }
 
@@ -160,7 +166,14 @@ func (e *Engine) Close() error {
 		e.scheduler.stop()
 		e.scheduler.device.Lock()
 		defer e.scheduler.device.Unlock()
-		e.closeErr = errors.Join(e.backend.Close(), e.file.Close())
+		e.closeErr = e.release()
 	})
 	return e.closeErr
+}
+
+func (e *Engine) release() (err error) {
+	for _, b := range slices.Backward(e.backends) {
+		err = errors.Join(err, b.Close())
+	}
+	return errors.Join(err, e.file.Close())
 }

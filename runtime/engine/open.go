@@ -2,11 +2,11 @@ package engine
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"slices"
+	"strings"
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
@@ -15,17 +15,8 @@ import (
 	"ninferkit/runtime/internal/model"
 )
 
-const (
-	// A column of logits takes 1 MB, so scoring goes in steps of this many.
-	scoredColumns = 64
-
-	// Bounds that keep a mistyped option from sizing an allocation.
-	concurrencyLimit = 64
-	chunkLimit       = 16384
-	capacityLimit    = 1 << 26
-)
-
-// Open loads the text model of an artifact. ctx bounds the loading only.
+// Open loads the text model of an artifact, and the drafter and the vision tower
+// if the options ask for them. ctx bounds the loading only.
 func Open(ctx context.Context, path string, opts Options) (*Engine, error) {
 	file, err := format.Open(path)
 	if err != nil {
@@ -33,63 +24,101 @@ func Open(ctx context.Context, path string, opts Options) (*Engine, error) {
 	}
 	e := &Engine{file: file}
 	if err := e.load(ctx, opts); err != nil {
-		if e.backend != nil {
-			err = errors.Join(err, e.backend.Close())
-		}
-		return nil, errors.Join(err, file.Close())
+		return nil, errors.Join(err, e.release())
 	}
 	return e, nil
 }
 
 func (e *Engine) load(ctx context.Context, opts Options) error {
-	text, _ := e.file.Directory().Component(arch.ComponentText)
-	config, err := arch.FromArtifact([]format.Component{text})
+	components, err := selectComponents(e.file.Directory(), opts)
 	if err != nil {
 		return err
 	}
-	if opts, err = opts.resolve(config.Text.MaxPositions); err != nil {
-		return err
-	}
-	if err := e.describe(config, text); err != nil {
-		return err
-	}
-	limits := opts.limits()
-	device, err := openBackend(opts, limits)
+	config, err := arch.FromArtifact(components)
 	if err != nil {
 		return err
 	}
-	e.backend = device
-	if e.model, err = model.Load(ctx, e.file, config, e.info.Tokens, device); err != nil {
+	set, err := resolve(opts, &config.Text)
+	if err != nil {
 		return err
 	}
-	about := device.Device()
-	e.info.Backend, e.info.Device, e.info.MemoryBytes = about.Kind, about.Name, about.Allocated
-	e.info.MaxContext, e.info.MaxConcurrency = opts.MaxContext, opts.MaxConcurrency
-	e.info.KVType, e.info.KVCapacity = "bf16", limits.Pages*backend.PageTokens
-	e.scheduler = &scheduler{
-		model: e.model, limits: limits, tokens: e.info.Tokens, vocab: config.Text.Vocab,
-		maxPending: opts.MaxPending, pendingTimeout: opts.PendingTimeout,
+	if err := e.describe(config, components); err != nil {
+		return err
 	}
-	e.scheduler.start()
+	if err := e.loadText(ctx, config, set); err != nil {
+		return err
+	}
+	e.scheduler = newScheduler(set, runner{e.model, e.backends[0]}, &config.Text, e.info.Tokens)
+	e.scheduler.a8 = e.model.A8
+	if set.Vision {
+		if e.scheduler.tower, err = e.loadVision(ctx, config, set); err != nil {
+			return err
+		}
+	}
+	pages, err := e.sizePool(set)
+	if err != nil {
+		return err
+	}
+	e.recordSettings(set, pages)
+	e.scheduler.start(pages)
 	return nil
 }
 
+// runner joins a model and its backend into a [stepper].
+type runner struct {
+	*model.Model
+	backend.Memory
+}
+
+// selectComponents returns the components that the options ask for. The text
+// component announces its proposal head only if that is asked for too.
+func selectComponents(directory *format.Directory, opts Options) ([]format.Component, error) {
+	names := []string{arch.ComponentText}
+	if opts.Drafter != "" {
+		if _, known := drafters[opts.Drafter]; !known {
+			return nil, fmt.Errorf("unknown drafter %q; use mtp, dflash or dflash2", opts.Drafter)
+		}
+		names = append(names, opts.Drafter)
+	}
+	if opts.Vision {
+		names = append(names, arch.ComponentVision)
+	}
+	var components []format.Component
+	for _, name := range names {
+		component, ok := directory.Component(name)
+		if !ok {
+			return nil, fmt.Errorf("the artifact has no component %s; run without it, or convert the model with --components %s",
+				name, strings.Join(names, ","))
+		}
+		components = append(components, component)
+	}
+	if text := &components[0]; !opts.ProposalHead {
+		text.Proposal = nil
+	} else if text.Proposal == nil {
+		return nil, errors.New("the artifact has no proposal head; run without --lm-head-draft, or convert the model with --proposal")
+	}
+	return components, nil
+}
+
 // describe fills in what the artifact says of itself.
-func (e *Engine) describe(config *arch.Model, text format.Component) error {
+func (e *Engine) describe(config *arch.Model, components []format.Component) error {
 	directory := e.file.Directory()
-	e.info.Name, e.info.Architecture = directory.Name(), config.Text.Architecture()
+	e.info.Name, e.info.Architecture, e.info.MoE = directory.Name(), config.Text.Architecture(), config.Text.IsMoE()
 	for _, component := range directory.Components {
 		e.info.Components = append(e.info.Components, component.Name)
 	}
 
-	// The resources are copied, so that they outlive the mapping.
+	// The resources are copied, so that they outlive the mapping. Text comes last
+	// and so wins a role that two components fill.
 	e.resources = map[string][]byte{}
-	for _, resource := range text.Resources {
-		data, err := e.file.Resource(text.Name, resource.Role)
-		if err != nil {
-			return err
+	for _, component := range slices.Backward(components) {
+		for _, resource := range component.Resources {
+			data, err := e.file.Resource(component.Name, resource.Role)
+			if err != nil {
+				return err
+			}
+			e.resources[resource.Role] = bytes.Clone(data)
 		}
-		e.resources[resource.Role] = bytes.Clone(data)
 	}
 	vocabulary, vocabularyErr := e.Resource("tokenizer.json")
 	settings, settingsErr := e.Resource("tokenizer_config.json")
@@ -107,43 +136,56 @@ func (e *Engine) describe(config *arch.Model, text format.Component) error {
 	return nil
 }
 
-// resolve fills in the defaults and checks the options against the model.
-func (o Options) resolve(maxPositions int) (Options, error) {
-	o.Device = cmp.Or(o.Device, "auto")
-	o.MaxContext = cmp.Or(o.MaxContext, min(DefaultMaxContext, maxPositions))
-	o.KVCapacity = cmp.Or(o.KVCapacity, o.MaxContext)
-	o.PrefillChunk = cmp.Or(o.PrefillChunk, DefaultPrefillChunk)
-	o.MaxConcurrency = cmp.Or(o.MaxConcurrency, 1)
-	o.MaxPending = cmp.Or(o.MaxPending, DefaultMaxPending)
-	o.PendingTimeout = cmp.Or(o.PendingTimeout, DefaultPendingTimeout)
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-
-	for _, option := range []struct {
-		name            string
-		value, low, top int
-	}{
-		{"this model's context", o.MaxContext, 1, maxPositions},
-		{"the KV capacity, which holds at least one context,", o.KVCapacity, o.MaxContext, capacityLimit},
-		{"the prefill chunk", o.PrefillChunk, 1, chunkLimit},
-		{"the concurrency", o.MaxConcurrency, 1, concurrencyLimit},
-	} {
-		if option.value < option.low || option.value > option.top {
-			return o, fmt.Errorf("%s must be from %d to %d, not %d", option.name, option.low, option.top, option.value)
-		}
+func (e *Engine) loadText(ctx context.Context, config *arch.Model, set settings) error {
+	device, err := openBackend(set.Options, set.limits())
+	if err != nil {
+		return err
 	}
-	if o.Threads < 0 || o.GPUMemory < 0 || o.MaxPending < 0 || o.PendingTimeout < 0 {
-		return o, errors.New("the threads, the GPU memory and the queue's limits may not be negative")
+	e.backends = append(e.backends, device)
+	about := device.Device()
+	if err := checkWeightsFit(about, model.WeightBytes(e.file.Directory(), config)); err != nil {
+		return err
 	}
-	return o, nil
+	e.model, err = model.Load(ctx, e.file, config, model.Options{
+		Tokens: e.info.Tokens, Cache: set.cache, DraftTokens: set.DraftTokens,
+		A8: set.A8 == "on" || set.A8 == "auto" && about.PrefersA8,
+	}, device)
+	if err == nil && set.A8 == "on" && !e.model.A8 {
+		set.Logger.Info("8-bit activations have no effect: the artifact allows them for no Q4 or Q5 matrix")
+	}
+	return err
 }
 
-func (o Options) limits() backend.Limits {
-	columns := max(min(o.PrefillChunk, o.MaxContext), o.MaxConcurrency)
-	return backend.Limits{
-		Columns: columns,
-		Outputs: max(min(scoredColumns, columns), o.MaxConcurrency),
-		Slots:   o.MaxConcurrency,
-		Context: o.MaxContext,
-		Pages:   pagesFor(o.KVCapacity),
+// loadVision gives the tower a backend of its own on the same device, since its
+// steps are far wider than the text's. It gets what the text left of the cap.
+func (e *Engine) loadVision(ctx context.Context, config *arch.Model, set settings) (*model.Vision, error) {
+	opts, text := set.Options, e.backends[0].Device()
+	if opts.Device == "auto" {
+		opts.Device = text.Kind
+	}
+	if opts.GPUMemory > 0 {
+		opts.GPUMemory = max(opts.GPUMemory-text.Allocated, 1)
+	}
+	device, err := openBackend(opts, model.VisionLimits(config, set.VisionTokens))
+	if err != nil {
+		return nil, fmt.Errorf("the vision tower: %w", err)
+	}
+	e.backends, e.vision = append(e.backends, device), config.Vision
+	tower, err := model.LoadVision(ctx, e.file, config, device)
+	if err != nil {
+		return nil, fmt.Errorf("the vision tower: %w", err)
+	}
+	return tower, nil
+}
+
+func (e *Engine) recordSettings(set settings, pages int) {
+	info, device := &e.info, e.backends[0].Device()
+	info.Backend, info.Device = device.Kind, device.Name
+	info.MemoryBytes, _ = e.memory()
+	info.MaxContext, info.MaxConcurrency = set.MaxContext, set.MaxConcurrency
+	info.KVType, info.KVCapacity = set.KVType, pages*backend.PageTokens
+	info.Drafter, info.DraftTokens, info.A8 = set.Drafter, set.DraftTokens, e.model.A8
+	if set.Vision {
+		info.Vision, info.VisionTokens = true, set.VisionTokens
 	}
 }

@@ -32,7 +32,8 @@ type Options struct {
 	// DefaultMaxContext, or the model's own limit if that is lower.
 	MaxContext int
 	// KVCapacity is the number of tokens in the pool that all requests share. It
-	// defaults to MaxContext and may not be less.
+	// may not be less than MaxContext. The default is a context for each of
+	// MaxConcurrency, or as much of that as the device's memory allows.
 	KVCapacity int
 	// FillKVCapacity makes the pool as large as the device's memory allows, up to
 	// what all requests and saved prefixes can use. It overrides KVCapacity.
@@ -62,6 +63,7 @@ type Options struct {
 	// "mtp", "dflash" or "dflash2". Empty means no speculation.
 	Drafter string
 	// DraftTokens is the number of drafts in a round: 1 to 5 for "mtp", else 1 to 15.
+	// The defaults are 3 and 7.
 	DraftTokens int
 	// ProposalHead drafts with the artifact's short output head.
 	ProposalHead bool
@@ -70,7 +72,8 @@ type Options struct {
 
 	// Vision loads the vision tower, so that requests may hold [Media].
 	Vision bool
-	// VisionTokens is the most tokens that one Media may become.
+	// VisionTokens is the most tokens that one Media may become; 0 means
+	// DefaultVisionTokens.
 	VisionTokens int
 
 	// Logger receives notices such as the choice of device; nil discards them.

@@ -26,12 +26,13 @@ type Request struct {
 	StopTokens []int32
 	Sampling   Sampling
 
-	// Media are the pictures in the prompt, in order.
+	// Media are the pictures in the prompt, in order. Their patches must stay
+	// unchanged until the generation has ended.
 	Media []Media
 	// Constraint, if not nil, limits the tokens that may be generated.
 	Constraint Constraint
-	// Logprobs asks for each token's Logprob, and TopLogprobs for that many of the
-	// likeliest tokens in its place.
+	// Logprobs asks for each token's Logprob, and TopLogprobs for that and up to 256
+	// of the likeliest tokens in its place.
 	Logprobs    bool
 	TopLogprobs int
 	// SavePoints are lengths of the prompt that later prompts are likely to share,
@@ -51,7 +52,8 @@ type Media struct {
 }
 
 // A Constraint limits a generation token by token. The engine calls it from one
-// goroutine, between steps, so other requests wait for it.
+// goroutine, between steps, so other requests wait for it. If it panics or allows
+// no token, its request fails.
 type Constraint interface {
 	// Mask says which tokens may come after those accepted so far and then the
 	// drafts. It sets bit id%32 of allowed[id/32] for each, clears the other bits

@@ -7,6 +7,8 @@ import (
 	"ninferkit/runtime/internal/backend"
 )
 
+const maxTopLogprobs = 256
+
 func (r Request) check() error {
 	s := r.Sampling
 	for _, field := range []struct {
@@ -14,6 +16,7 @@ func (r Request) check() error {
 		value, low, top float64
 	}{
 		{"MaxTokens", float64(r.MaxTokens), 0, math.MaxFloat64},
+		{"TopLogprobs", float64(r.TopLogprobs), 0, maxTopLogprobs},
 		{"Temperature", float64(s.Temperature), 0, math.MaxFloat32},
 		{"TopK", float64(s.TopK), 0, math.MaxFloat64},
 		{"TopP", float64(s.TopP), 0, 1},

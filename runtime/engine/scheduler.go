@@ -6,26 +6,32 @@ import (
 	"sync"
 	"time"
 
+	"ninferkit/internal/arch"
 	"ninferkit/runtime/internal/backend"
+	"ninferkit/runtime/internal/model"
 )
 
 // stepper is the model as the scheduler sees it.
 type stepper interface {
-	Run(step *backend.Step) ([]int32, error)
+	Run(step *backend.Step, embeddings []float32) ([]int32, error)
+	Recall(step *backend.Step, hidden []float32) ([]int32, error)
+	Draft(lanes []model.Lane) error
 	ReadLogits(dst []float32) error
+	ReadHidden(output int) ([]float32, error)
+	CopyPage(dst, src int32) error
+	CopySlot(dst, src int) error
 }
 
 // scheduler owns the slots and pages and feeds the model from one goroutine.
 //
 // Prefill and decoding take turns in separate steps. A long prompt then delays
-// the others by one chunk at most, and a decoded token never takes the wide
-// kernels, whose rounding would make it depend on its neighbours.
+// the others by one chunk at most, and a decoded token never shares the numerics
+// of prefill, which would make it depend on its neighbours.
 type scheduler struct {
-	model          stepper
-	limits         backend.Limits
-	tokens, vocab  int // valid ids, and the rows of the head
-	maxPending     int
-	pendingTimeout time.Duration
+	settings
+	model         stepper
+	tokens, vocab int  // valid ids, and the rows of the head
+	a8            bool // prefill asks for 8-bit inputs
 
 	device  sync.Mutex // held while the backend works
 	stopped chan struct{}
@@ -35,35 +41,58 @@ type scheduler struct {
 	err       error
 	waiting   []*sequence
 	freeSlots []int
-	freePages []int32
+	stats     Stats // as of the last turnOver
 
 	// Only the scheduler's goroutine uses these.
-	running []*sequence
-	batch   []*sequence
-	step    backend.Step
-	logits  []float32
+	injector
+	running    []*sequence
+	pool       pagePool
+	unreserved int       // pages that no running sequence may claim
+	prefixes   []*prefix // the least recently used first
+	spareSlots []int     // for prefixes
+	ngrams     *ngramTable
+	totals     Stats
+
+	// The current step, with a sequence and a lane for each span.
+	step   backend.Step
+	batch  []*sequence
+	lanes  []model.Lane
+	logits []float32
 }
 
-func (s *scheduler) start() {
-	s.wake.L = &s.mu
-	s.stopped = make(chan struct{})
-	for slot := range s.limits.Slots {
+func newScheduler(set settings, m stepper, text *arch.Text, tokens int) *scheduler {
+	s := &scheduler{settings: set, model: m, tokens: tokens, vocab: text.Vocab, stopped: make(chan struct{})}
+	s.wake.L, s.hidden = &s.mu, text.Hidden
+	for slot := range set.MaxConcurrency {
 		s.freeSlots = append(s.freeSlots, slot)
 	}
-	for page := range int32(s.limits.Pages) {
-		s.freePages = append(s.freePages, page)
+	for i := range set.savedSlots() {
+		s.spareSlots = append(s.spareSlots, set.MaxConcurrency+i)
 	}
+	if set.NGramChain {
+		s.ngrams = newNGramTable(tokens)
+	}
+	return s
+}
+
+func (s *scheduler) start(pages int) {
+	s.pool, s.unreserved = newPagePool(pages), pages
+	s.takeStock()
 	go s.loop()
 }
 
 func (s *scheduler) submit(seq *sequence) error {
+	// The whole output is reserved, so that a request never runs out midway.
+	seq.reserved = pagesFor(len(seq.history) + seq.request.MaxTokens + s.overhang())
+	seq.savePoints = s.savePoints(&seq.request)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {
 		return s.err
 	}
-	if len(s.waiting) >= s.maxPending+len(s.freeSlots) {
-		return fmt.Errorf("%w: the limit is %d; try again later", ErrOverloaded, s.maxPending)
+	if len(s.waiting) >= s.MaxPending+len(s.freeSlots) {
+		return fmt.Errorf("%w: the limit is %d; try again later", ErrOverloaded, s.MaxPending)
 	}
 	s.waiting = append(s.waiting, seq)
 	s.wake.Signal()
@@ -73,7 +102,16 @@ func (s *scheduler) submit(seq *sequence) error {
 func (s *scheduler) snapshot() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{Waiting: len(s.waiting), Running: len(s.running), KVPages: s.limits.Pages, KVPagesUsed: s.limits.Pages - len(s.freePages)}
+	stats := s.stats
+	stats.Waiting = len(s.waiting)
+	return stats
+}
+
+func (s *scheduler) takeStock() {
+	s.stats = s.totals
+	s.stats.Running, s.stats.SavedPrefixes = len(s.running), len(s.prefixes)
+	s.stats.KVPages, s.stats.KVPagesUsed = len(s.pool.holds), s.pool.used
+	s.stats.KVPagesSaved = len(s.pool.holds) - s.pool.used - len(s.pool.free)
 }
 
 func (s *scheduler) failure() error {
@@ -99,13 +137,35 @@ func (s *scheduler) stop() {
 func (s *scheduler) loop() {
 	defer close(s.stopped)
 	for prefillTurn := true; s.turnOver(); prefillTurn = !prefillTurn {
-		if !s.selectBatch(prefillTurn) {
-			continue
-		}
-		if err := s.advance(); err != nil {
+		if err := s.advance(prefillTurn); err != nil {
 			s.fail(fmt.Errorf("%w: %w", ErrUnavailable, err))
 		}
 	}
+}
+
+// advance runs one step: a chunk of the oldest prompt, or a round of all that decode.
+func (s *scheduler) advance(prefillTurn bool) error {
+	s.device.Lock()
+	defer s.device.Unlock()
+
+	// A prompt looks for a prefix only when its turn comes, and so finds those that
+	// the prompts before it left.
+	reading := slices.IndexFunc(s.running, (*sequence).prefilling)
+	if reading >= 0 && !s.running[reading].begun {
+		if err := s.resume(s.running[reading]); err != nil {
+			return err
+		}
+	}
+	for _, seq := range s.running {
+		seq.announce()
+	}
+	switch {
+	case !prefillTurn:
+		return s.decode()
+	case reading >= 0:
+		return s.prefill(s.running[reading])
+	}
+	return nil
 }
 
 // turnOver retires the sequences that are over and admits waiting ones. It
@@ -117,6 +177,7 @@ func (s *scheduler) turnOver() bool {
 		s.running = slices.DeleteFunc(s.running, s.retire)
 		s.admit()
 		s.waiting = slices.DeleteFunc(s.waiting, s.retire)
+		s.takeStock()
 		if len(s.running) > 0 || s.err != nil {
 			return s.err == nil
 		}
@@ -128,21 +189,22 @@ func (s *scheduler) turnOver() bool {
 
 // retire releases and publishes the sequence if it is over, and says so.
 func (s *scheduler) retire(seq *sequence) bool {
-	admitted := !seq.admitted.IsZero()
+	admitted := !seq.admittedAt.IsZero()
 	switch {
 	case s.err != nil:
 		seq.end(s.err)
 	case seq.ctx.Err() != nil:
 		seq.end(seq.ctx.Err())
-	case !admitted && time.Since(seq.submitted) > s.pendingTimeout:
-		seq.end(fmt.Errorf("%w: the limit is %v", ErrQueueTimeout, s.pendingTimeout))
+	case !admitted && time.Since(seq.submitted) > s.PendingTimeout:
+		seq.end(fmt.Errorf("%w: the limit is %v", ErrQueueTimeout, s.PendingTimeout))
 	}
 	if !seq.ended {
 		return false
 	}
 	if admitted {
 		s.freeSlots = append(s.freeSlots, seq.slot)
-		s.freePages = append(s.freePages, seq.pages...)
+		s.unreserved += seq.reserved
+		s.pool.release(bySequence, seq.pages)
 	}
 	seq.publish()
 	return true
@@ -152,81 +214,14 @@ func (s *scheduler) retire(seq *sequence) bool {
 func (s *scheduler) admit() {
 	for s.err == nil && len(s.waiting) > 0 && len(s.freeSlots) > 0 {
 		seq := s.waiting[0]
-		rest := len(s.freePages) - seq.pagesNeeded()
-		if rest < 0 || seq.ctx.Err() != nil {
+		if seq.reserved > s.unreserved || seq.ctx.Err() != nil {
 			return
 		}
 		s.waiting = slices.Delete(s.waiting, 0, 1)
 		seq.slot, s.freeSlots = s.freeSlots[0], s.freeSlots[1:]
-		seq.pages, s.freePages = slices.Clone(s.freePages[rest:]), s.freePages[:rest]
-		seq.admitted = time.Now()
-		seq.result.Queued = seq.admitted.Sub(seq.submitted)
-		seq.setProgress(Progress{Admitted: seq.admitted})
-		close(seq.Generation.admitted)
+		s.unreserved -= seq.reserved
+		seq.admittedAt = time.Now()
+		seq.result.Queued = seq.admittedAt.Sub(seq.submitted)
 		s.running = append(s.running, seq)
 	}
-}
-
-// selectBatch picks the oldest sequence still in prefill, or all that decode.
-func (s *scheduler) selectBatch(prefill bool) bool {
-	s.batch, s.step.Spans = s.batch[:0], s.step.Spans[:0]
-	for _, seq := range s.running {
-		if seq.prefilling() != prefill {
-			continue
-		}
-		s.batch = append(s.batch, seq)
-		s.step.Spans = append(s.step.Spans, seq.nextSpan(s.limits))
-		if prefill {
-			break
-		}
-	}
-	return len(s.batch) > 0
-}
-
-// advance runs the selected batch and hands out its results.
-func (s *scheduler) advance() error {
-	s.device.Lock()
-	defer s.device.Unlock()
-	drawn, err := s.model.Run(&s.step)
-	if err != nil {
-		return err
-	}
-	now := time.Now()
-	for i, seq := range s.batch {
-		span := &s.step.Spans[i]
-		if seq.prefilling() {
-			seq.result.Prefill = now.Sub(seq.admitted)
-		}
-		seq.consumed += len(span.Tokens)
-		seq.setProgress(Progress{Admitted: seq.admitted, Processed: min(seq.consumed, len(seq.request.Prompt))})
-		if span.Draws != nil {
-			seq.emit(drawn[0], now)
-			drawn = drawn[1:]
-			continue
-		}
-		if err := s.visitLogits(seq, span.Outputs); err != nil {
-			return err
-		}
-		if !seq.prefilling() {
-			seq.finish(FinishLength)
-		}
-	}
-	return nil
-}
-
-// visitLogits shows a scoring sequence the outputs of its prefill step.
-func (s *scheduler) visitLogits(seq *sequence, outputs int) error {
-	if outputs == 0 {
-		return nil
-	}
-	s.logits = slices.Grow(s.logits[:0], outputs*s.vocab)[:outputs*s.vocab]
-	if err := s.model.ReadLogits(s.logits); err != nil {
-		return err
-	}
-	for i := 0; i < outputs && !seq.ended; i++ {
-		if err := seq.scoring.visit(seq.consumed-outputs+i, s.logits[i*s.vocab:][:s.tokens]); err != nil {
-			seq.end(err)
-		}
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"ninferkit/internal/arch"
 	"ninferkit/runtime/internal/backend"
 )
 
@@ -20,10 +21,11 @@ const (
 
 // scriptedModel takes a second for each step and records it.
 type scriptedModel struct {
-	steps []string
+	stepper // nil: without a drafter and saved prefixes only Run is called
+	steps   []string
 }
 
-func (m *scriptedModel) Run(step *backend.Step) (drawn []int32, err error) {
+func (m *scriptedModel) Run(step *backend.Step, _ []float32) (drawn []int32, err error) {
 	time.Sleep(time.Second)
 	text := ""
 	for _, span := range step.Spans {
@@ -41,8 +43,6 @@ func (m *scriptedModel) Run(step *backend.Step) (drawn []int32, err error) {
 	return drawn, nil
 }
 
-func (m *scriptedModel) ReadLogits([]float32) error { return nil }
-
 // rig is a scheduler of two slots and two pages, on the fake clock of synctest.
 type rig struct {
 	*scheduler
@@ -53,11 +53,9 @@ type rig struct {
 func withRig(t *testing.T, test func(r rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &scriptedModel{}
-		s := &scheduler{
-			model: m, maxPending: 1, pendingTimeout: 10 * time.Second,
-			limits: backend.Limits{Columns: 4, Outputs: 2, Slots: 2, Context: 128, Pages: 2},
-		}
-		s.start()
+		opts := Options{MaxPending: 1, PendingTimeout: 10 * time.Second, PrefillChunk: 4, MaxConcurrency: 2, MaxContext: 128}
+		s := newScheduler(settings{Options: opts}, m, &arch.Text{}, 2000)
+		s.start(2)
 		defer s.stop()
 		test(rig{s, t, m})
 	})

@@ -27,7 +27,9 @@ func (e *Engine) Stats() Stats { return e.scheduler.snapshot() }
 // Progress says how far a request has come with its prompt.
 type Progress struct {
 	Admitted time.Time // zero while the request waits for its turn
-	Cached   int       // tokens taken from a saved prefix
+	// Cached counts the tokens taken from a saved prefix. It is set at admission,
+	// or if other prompts are still being read, when they are done.
+	Cached int
 	// Processed counts the tokens behind it, the cached ones included.
 	Processed int
 }

@@ -7,26 +7,31 @@ import (
 	"slices"
 
 	"ninferkit/format"
-	"ninferkit/format/quant"
 	"ninferkit/internal/arch"
 	"ninferkit/runtime/internal/backend"
 )
 
-// Load gives the text weights of an artifact to a backend. It reads no other
-// component. tokens is the number of ids that may be sampled. The file must stay
+// Options configure [Load].
+type Options struct {
+	Tokens      int // the number of ids that may be sampled
+	Cache       backend.CacheType
+	A8          bool // let steps ask for 8-bit inputs where the artifact allows them
+	DraftTokens int
+}
+
+// Load gives a backend the text weights of an artifact, and the one drafter and
+// the proposal head if config has them. It reads nothing else. The file must stay
 // open for as long as the model is used.
-func Load(ctx context.Context, file *format.File, config *arch.Model, tokens int, b backend.Backend) (*Model, error) {
-	l := &loader{
-		file: file, text: config.Text, backend: b,
-		shapes: map[string][]int64{}, buffers: map[bufferKey]backend.Buffer{},
-	}
-	for _, p := range config.Parameters() {
-		l.shapes[p.Name] = p.Shape
-	}
-	m := &Model{backend: b}
-	m.program = &backend.Program{Issue: m.forward}
-	m.embedding = made(l, b.NewMatrix, l.rows("text/token_embedding"))
+func Load(ctx context.Context, file *format.File, config *arch.Model, opts Options, b backend.Backend) (*Model, error) {
+	l := newLoader(file, config, b)
+	l.cache = opts.Cache
+	m := &Model{backend: b, hidden: l.text.Hidden}
+	m.whole, m.headOnly = &backend.Program{Issue: m.forward}, &backend.Program{Issue: m.predict}
+	m.embedding = l.matrix("text/", "token_embedding")
 	l.cost = Cost{} // a token reads one row of the embedding, not all of it
+	if opts.A8 {
+		l.allowA8 = a8Parameters(file.Directory().Uses)
+	}
 	for i, kind := range l.text.Layers {
 		l.fail(ctx.Err())
 		if l.err != nil {
@@ -34,69 +39,76 @@ func Load(ctx context.Context, file *format.File, config *arch.Model, tokens int
 		}
 		m.layers = append(m.layers, l.layer(fmt.Sprintf("text/layers/%d/", i), kind))
 	}
+	m.A8, l.allowA8 = l.usesA8, nil // heads and drafters do too little of prefill to gain
 	layerWeights := l.cost.layerWeights
 	m.finalNorm = l.norm("text/final_norm")
-	m.head = made(l, b.NewMatrix, l.rows("text/output_head"))
-	m.sampler = made(l, b.NewSampler, tokens)
 	m.x = l.buffer("residual", backend.PerColumn, l.text.Hidden)
-	m.final = l.buffer("final", backend.PerOutput, l.text.Hidden)
-	m.logits = l.buffer("logits", backend.PerOutput, l.text.Vocab)
+	m.head = l.head("text/output_head", opts.Tokens)
 	m.Cost = l.cost
 	m.Cost.layerWeights = layerWeights // prefill runs the head on one column only
+
+	if drafters := config.Drafters(); len(drafters) > 0 {
+		m.drafter = l.blockDrafter(m, drafters[0], l.draftHead(m, config.Proposal), opts.DraftTokens)
+	} else if config.MTP {
+		m.drafter = l.mtp(m, l.draftHead(m, config.Proposal))
+	}
 	return m, l.err
 }
 
-// A loader keeps its first error and does nothing after it.
-type loader struct {
-	file    *format.File
-	text    arch.Text
-	shapes  map[string][]int64
-	backend backend.Backend
-	buffers map[bufferKey]backend.Buffer
-	cost    Cost
-	err     error
-}
-
-type bufferKey struct {
-	role  string
-	width int
-}
-
-func (l *loader) fail(err error) {
-	if l.err == nil {
-		l.err = err
+// WeightBytes returns the stored size of the weights that config describes: the
+// least that a device which copies them must have free.
+func WeightBytes(directory *format.Directory, config *arch.Model) (total int64) {
+	wanted, objects := map[string]bool{}, map[string]bool{}
+	for _, p := range config.Parameters() {
+		wanted[p.Name] = p.Inputs != nil || p.Name == "text/token_embedding"
 	}
-}
-
-// made calls one of the backend's constructors, unless loading has failed.
-func made[Spec, Object any](l *loader, construct func(Spec) (Object, error), spec Spec) (object Object) {
-	if l.err == nil {
-		object, l.err = construct(spec)
+	for _, binding := range directory.Bindings {
+		if wanted[binding.Name] {
+			objects[binding.Object] = true
+			for _, part := range binding.Parts {
+				objects[part.Object] = true
+			}
+		}
 	}
-	return object
+	for _, object := range directory.Objects {
+		if objects[object.ID] {
+			total += object.Bytes
+		}
+	}
+	return total
 }
 
 func (l *loader) layer(prefix string, kind arch.LayerKind) layer {
 	if kind == arch.FullAttention {
-		return layer{l.attention(prefix), l.mlp(prefix)}
+		return layer{mixer: l.attention(prefix), ffn: l.ffn(prefix)}
 	}
-	return layer{l.deltaNet(prefix), l.mlp(prefix)}
+	return layer{mixer: l.deltaNet(prefix), ffn: l.ffn(prefix)}
 }
 
-func (l *loader) attention(prefix string) branch {
-	a, own := l.text.Attention, prefix+"attention/"
-	spec := backend.AttentionSpec{Heads: a.Heads, KVHeads: a.KVHeads, HeadDim: a.HeadDim, Gated: a.Gated, Rope: ropeOf(a)}
+func (l *loader) attention(prefix string) *attention {
+	spec := l.attentionSpec(prefix+"attention/", l.text.Attention)
+	l.cost.cacheBytes += float64(spec.KVHeads * cacheBytes(spec.Cache, spec.HeadDim))
+	l.cost.queryValues += float64(spec.OutputWidth())
+	return l.attentionOf(prefix, spec)
+}
+
+func (l *loader) attentionSpec(own string, a arch.Attention) backend.AttentionSpec {
+	spec := backend.AttentionSpec{
+		Heads: a.Heads, KVHeads: a.KVHeads, HeadDim: a.HeadDim, Gated: a.Gated, Rope: ropeOf(a), Cache: l.cache,
+	}
 	if a.HeadNorm {
 		spec.QueryNorm = l.normSpec(own+"query_norm", l.text.NormOffset)
 		spec.KeyNorm = l.normSpec(own+"key_norm", l.text.NormOffset)
 	}
-	inputs := []string{"query", "key", "value"}
-	if a.Gated {
-		inputs = []string{"query", "key", "gate", "value"}
+	return spec
+}
+
+func (l *loader) attentionOf(prefix string, spec backend.AttentionSpec) *attention {
+	inputs := []string{"query", "key", "gate", "value"}
+	if !spec.Gated {
+		inputs = slices.Delete(inputs, 2, 3)
 	}
-	l.cost.cacheBytes += float64(2 * a.KVHeads * a.HeadDim * 2)
-	l.cost.queryValues += float64(spec.OutputWidth())
-	return &attention{l.mixer(prefix, own, inputs, spec), made(l, l.backend.NewAttention, spec)}
+	return &attention{l.mixer(prefix, prefix+"attention/", inputs, spec), made(l, l.backend.NewAttention, spec)}
 }
 
 // ropeOf assigns the rotary pairs to time, row and column in turn, for as long as
@@ -134,76 +146,45 @@ type mixerSpec interface {
 }
 
 func (l *loader) mixer(prefix, own string, inputs []string, spec mixerSpec) mixer {
-	var stacked []quant.Matrix
-	for _, name := range inputs {
-		stacked = append(stacked, l.rows(own+name)...)
-	}
 	return mixer{
 		norm:      l.norm(prefix + "input_norm"),
-		input:     made(l, l.backend.NewMatrix, stacked),
-		output:    made(l, l.backend.NewMatrix, l.rows(own+"output")),
+		input:     l.matrix(own, inputs...),
+		output:    l.matrix(own, "output"),
 		projected: l.buffer("projected", backend.PerColumn, spec.InputWidth()),
 		mixed:     l.buffer("mixed", backend.Operand, spec.OutputWidth()),
 	}
 }
 
-func (l *loader) mlp(prefix string) branch {
-	gate := l.rows(prefix + "mlp/gate")
-	withGate := func(up []quant.Matrix) (backend.GatedMatrix, error) { return l.backend.NewGatedMatrix(gate, up) }
+func (l *loader) ffn(prefix string) branch {
+	if l.text.IsMoE() {
+		return l.mixture(prefix)
+	}
+	return l.mlp(prefix)
+}
+
+func (l *loader) mlp(prefix string) *mlp {
 	return &mlp{
 		norm:    l.norm(prefix + "post_attention_norm"),
-		gateUp:  made(l, withGate, l.rows(prefix+"mlp/up")),
-		down:    made(l, l.backend.NewMatrix, l.rows(prefix+"mlp/down")),
+		gateUp:  l.gatedMatrix(prefix + "mlp/"),
+		down:    l.matrix(prefix, "mlp/down"),
 		product: l.buffer("product", backend.Operand, l.text.Intermediate),
 	}
 }
 
-// buffer returns the one buffer that all layers use for a role.
-func (l *loader) buffer(role string, kind backend.BufferKind, width int) backend.Buffer {
-	key := bufferKey{role, width}
-	if l.buffers[key] == nil && l.err == nil {
-		l.buffers[key], l.err = l.backend.NewBuffer(kind, width)
+func (l *loader) mixture(prefix string) *mixture {
+	own, geometry := prefix+"moe/", l.text.MoE
+	spec := backend.ExpertsSpec{Shared: l.expert(own + "shared/"), Chosen: geometry.Chosen}
+	spec.Router, _ = l.stack(own, "router", "shared_score")
+	always := l.cost
+	for e := 0; e < geometry.Experts && l.err == nil; e++ {
+		spec.Routed = append(spec.Routed, l.expert(fmt.Sprintf("%sexperts/%d/", own, e)))
 	}
-	return l.buffers[key]
+	share := float64(geometry.Chosen) / float64(geometry.Experts)
+	l.cost.weightBytes = always.weightBytes + share*(l.cost.weightBytes-always.weightBytes)
+	l.cost.layerWeights = always.layerWeights + share*(l.cost.layerWeights-always.layerWeights)
+	return &mixture{l.norm(prefix + "post_attention_norm"), made(l, l.backend.NewExperts, spec)}
 }
 
-func (l *loader) norm(name string) backend.Norm {
-	return made(l, l.backend.NewNorm, l.normSpec(name, l.text.NormOffset))
-}
-
-func (l *loader) normSpec(name string, offset float32) backend.NormSpec {
-	weight := l.values(name)
-	for i := range weight {
-		weight[i] += offset
-	}
-	return backend.NormSpec{Weight: weight, Eps: l.text.NormEps}
-}
-
-// rows returns a matrix as it is stored, and counts it into the cost.
-func (l *loader) rows(name string) []quant.Matrix {
-	shape := l.shapes[name]
-	runs, err := l.file.Rows(name, int(shape[0]), int(shape[1]))
-	l.fail(err)
-	if slices.ContainsFunc(runs, func(run quant.Matrix) bool { return run.Format == quant.Int32 }) {
-		l.fail(fmt.Errorf("%s is stored as %s, which is no format for a matrix; convert it with another", name, quant.Int32))
-	}
-	for _, run := range runs {
-		l.cost.weightBytes += float64(len(run.Base) + len(run.High) + len(run.Scales))
-		l.cost.layerWeights += float64(run.Rows) * float64(run.Cols)
-	}
-	return runs
-}
-
-// values returns a small parameter, decoded.
-func (l *loader) values(name string) []float32 {
-	want := int64(1)
-	for _, size := range l.shapes[name] {
-		want *= size
-	}
-	values, err := l.file.Values(name)
-	l.fail(err)
-	if int64(len(values)) != want {
-		l.fail(fmt.Errorf("%s has %d values, but the config gives it the shape %v; convert the model again", name, len(values), l.shapes[name]))
-	}
-	return values
+func (l *loader) expert(prefix string) backend.Expert {
+	return backend.Expert{Gate: l.rows(prefix + "gate"), Up: l.rows(prefix + "up"), Down: l.rows(prefix + "down")}
 }
