@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"sync/atomic"
 
@@ -78,9 +79,16 @@ func (c *conversion) describeInputs(ctx context.Context) (map[string]lock.Input,
 	return inputs, nil
 }
 
-// filesRead lists the config and the shards that something was taken from. An
-// index only says where to look.
+// filesRead lists an artifact's files, or a checkpoint's config and the shards
+// that something was taken from. An index only says where to look.
 func (s *source) filesRead() []string {
+	if s.artifact != nil {
+		names := []string{s.entry}
+		for _, part := range s.artifact.Directory().Files[1:] {
+			names = append(names, path.Join(path.Dir(s.entry), part.Path))
+		}
+		return names
+	}
 	names := []string{checkpoint.ConfigName}
 	for name := range s.used {
 		if tensor, err := s.Tensor(name); err == nil {

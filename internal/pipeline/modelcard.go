@@ -57,7 +57,7 @@ func (c *conversion) draftCard(ctx context.Context) error {
 	for _, s := range c.sources {
 		errs = append(errs, c.credit(ctx, s.inputName(), s.location, s.hub, s.Checkpoint))
 	}
-	for _, role := range slices.Sorted(maps.Keys(c.Resources)) {
+	for _, role := range c.replacedRoles() {
 		if r := c.resources[role]; strings.HasPrefix(r.origin, builtinPrefix) {
 			c.card.Sources = append(c.card.Sources, builtinTemplates)
 		} else {
@@ -73,6 +73,13 @@ func (c *conversion) draftCard(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// replacedRoles lists the resources that came from where the user said.
+func (c *conversion) replacedRoles() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Resources)), func(role string) bool {
+		return c.adopted != nil && c.resources[role].origin == c.adopted.location+":"+role
+	})
 }
 
 func (c *conversion) describeRecipe(recipe *recipes.Recipe, given string) error {
@@ -167,7 +174,7 @@ func (c *conversion) rebuildCommand() [][]string {
 	for _, s := range c.sources[1:] {
 		add("--source", s.name+"="+pinned(s.location, s.hub))
 	}
-	for _, role := range slices.Sorted(maps.Keys(c.Resources)) {
+	for _, role := range c.replacedRoles() {
 		add("--resource", role+"="+pinned(c.resources[role].origin, c.resources[role].hub))
 	}
 	if c.Proposal {

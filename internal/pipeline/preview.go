@@ -11,7 +11,6 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
-	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/checkpoint/hub"
 )
@@ -20,7 +19,6 @@ import (
 type Preview struct {
 	Layout  *format.Layout
 	Model   *arch.Model
-	Verdict compat.Verdict
 	Repairs []Repair
 	Notes   []string
 }
@@ -39,7 +37,7 @@ func Plan(ctx context.Context, options Options) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Preview{layout, c.model, c.verdict, c.repairs, c.notes}, nil
+	return &Preview{layout, c.model, c.repairs, c.notes}, nil
 }
 
 const (
@@ -78,8 +76,9 @@ func (h *headerStore) Open(name string) (checkpoint.File, error) {
 	return file, nil
 }
 
+// isRemoteShard passes over the cache, whose copy could be checked only by reading it all.
 func (h *headerStore) isRemoteShard(name string) bool {
-	return (strings.HasSuffix(name, ".safetensors") || strings.Contains(name, artifactExtension)) && !h.snapshot.Cached(name)
+	return (strings.HasSuffix(name, ".safetensors") || strings.Contains(name, artifactExtension)) && h.snapshot.Online()
 }
 
 // openShards reads all headers at once, so that a plan waits for one round trip

@@ -46,6 +46,15 @@ func TestReportFollowsItsSchema(t *testing.T) {
 		if err := schema.Validate(report); err != nil {
 			t.Errorf("%s: %#v", options.Recipe, err)
 		}
+		for _, later := range []string{"sample_chat", "engines", "fork_features"} {
+			if _, present := report.(map[string]any)[later]; !present {
+				t.Errorf("%s: the report has no %s", options.Recipe, later)
+			}
+			delete(report.(map[string]any), later)
+		}
+		if err := schema.Validate(report); err != nil {
+			t.Errorf("a report of the first release is no longer valid: %#v", err)
+		}
 	}
 }
 

@@ -29,6 +29,7 @@ type source struct {
 	hub      *hub.Snapshot // likewise
 
 	artifact *format.File // of a source that is one; its Checkpoint has no tensors
+	entry    string       // the name of that artifact's first file
 
 	used map[string]bool // tensors, by their names in the checkpoint
 }

@@ -42,6 +42,7 @@ func (c *conversion) openArtifact(ctx context.Context, s *source) error {
 	if err != nil {
 		return err
 	}
+	s.entry = name
 	if s.artifact, err = s.OpenArtifact(ctx, name); err != nil {
 		return errors.Join(err, s.Close())
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // alwaysHashed is the size up to which a cached file is hashed on every use. It
@@ -65,7 +66,10 @@ func (s *Snapshot) intact(ctx context.Context, file *remoteFile, path string) bo
 		return false
 	}
 	link, err := os.Lstat(path)
-	untouched := err == nil && !content.ModTime().After(link.ModTime())
+	if err != nil {
+		return false
+	}
+	untouched := !content.ModTime().After(link.ModTime())
 	if file.hash == "" || untouched && file.size > s.client.trustAbove && !s.client.VerifyAll {
 		return true
 	}
@@ -80,5 +84,9 @@ func (s *Snapshot) intact(ctx context.Context, file *remoteFile, path string) bo
 			break
 		}
 	}
-	return hex.EncodeToString(sum.Sum(nil)) == file.hash
+	sound := hex.EncodeToString(sum.Sum(nil)) == file.hash
+	if sound && !untouched { // as after copying the cache; spare the next run this pass
+		_ = os.Chtimes(path, time.Time{}, link.ModTime()) // a read-only cache can do without
+	}
+	return sound
 }

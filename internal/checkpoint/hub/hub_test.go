@@ -147,6 +147,8 @@ func stalls(w http.ResponseWriter, r *http.Request) {
 
 func busy(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
 
+func limited(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) }
+
 func TestDownloadMeetsFaults(t *testing.T) {
 	type faults = []http.HandlerFunc
 	corrupt := sends("x" + weights[1:])
@@ -161,6 +163,8 @@ func TestDownloadMeetsFaults(t *testing.T) {
 		{"starts over if the range is ignored", faults{sends(weights[:4000]), sends(weights)}, []string{"", "bytes=4000-"}, ""},
 		{"stops at the stated size", faults{sends(weights + "more")}, []string{""}, ""},
 		{"outlasts a busy server", faults{busy, busy}, []string{"", "", ""}, ""},
+		{"outlasts a rate limit between cuts", faults{limited, sends(weights[:4000]), limited}, []string{"", "", "bytes=4000-", "bytes=4000-"}, ""},
+		{"follows a further redirect", faults{http.RedirectHandler("/moved", http.StatusFound).ServeHTTP}, []string{"", ""}, ""},
 		{"fetches a corrupt file again", faults{corrupt}, []string{"", ""}, ""},
 		{"refuses a file that stays corrupt", faults{corrupt, corrupt}, []string{"", ""}, "should be " + weightsHash},
 		{"gives up in the end", slices.Repeat(faults{busy}, 5), make([]string, 5), "503 Service Unavailable; gave up after 5 attempts"},
