@@ -87,7 +87,7 @@ func selectComponents(directory *format.Directory, opts Options) ([]format.Compo
 	for _, name := range names {
 		component, ok := directory.Component(name)
 		if !ok {
-			return nil, fmt.Errorf("the artifact has no component %s; run without it, or convert the model with --components %s",
+			return nil, fmt.Errorf("the artifact has no component %s; leave out --spec or --vision, or convert the model with --components %s",
 				name, strings.Join(names, ","))
 		}
 		components = append(components, component)

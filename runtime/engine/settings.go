@@ -102,9 +102,9 @@ func (s *settings) checkRanges(maxPositions int) error {
 		name            string
 		value, low, top int
 	}{
-		{"this model's context", s.MaxContext, 1, maxPositions},
-		{"the KV capacity, which holds at least one context,", cmp.Or(s.KVCapacity, s.MaxContext), s.MaxContext, capacityLimit},
-		{"the prefill chunk", s.PrefillChunk, 1, chunkLimit},
+		{"this model's context (--max-context)", s.MaxContext, 1, maxPositions},
+		{"the KV capacity (--kv-capacity), which holds at least one context,", cmp.Or(s.KVCapacity, s.MaxContext), s.MaxContext, capacityLimit},
+		{"the prefill chunk (--prefill-chunk)", s.PrefillChunk, 1, chunkLimit},
 		{"the concurrency", s.MaxConcurrency, 1, concurrencyLimit},
 		{"the number of saved prefixes", s.SavedPrefixes, 1, savedLimit},
 		{"the draft tokens of " + s.Drafter, s.DraftTokens, min(1, mostDrafts), mostDrafts},
