@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -16,13 +17,18 @@ var (
 		128: declareKernel("attend_128"),
 		256: declareKernel("attend_256"),
 	}
+	kernelsAttendHopper = map[int32]kernel{
+		128: declareKernel("attend_hopper_128"),
+		256: declareKernel("attend_hopper_256"),
+	}
 )
 
 const (
-	maxHeadDim = 256
-	maxSplits  = 64
-	keyTile    = 32
-	attendRows = 64
+	maxHeadDim       = 256
+	maxSplits        = 64
+	keyTile          = 32
+	attendRows       = 64
+	hopperAttendRows = 128
 	// Steps up to this wide all get the same splits, and so the same sums.
 	fullySplitColumns = 16
 )
@@ -31,13 +37,14 @@ const (
 // with its own fields filled in.
 type attentionArgs struct {
 	step                                 stepArgs
+	keys, values                         cache
 	in, out                              pointer
-	keys, values                         pointer
 	queries, partialSums, partialWeights pointer
 	queryNorm, keyNorm                   pointer
 	turns, axes                          pointer
 	heads, kvHeads, headDim, paddedDim   int32
 	rotaryPairs, gated                   int32
+	bidirectional, window                int32
 	inStride, outStride                  int32
 	splits                               int32
 	queryEps, keyEps, scoreScale         float32
@@ -52,49 +59,85 @@ func (b *Backend) NewAttention(spec backend.AttentionSpec) (backend.Attention, e
 	for paddedDim < spec.HeadDim {
 		paddedDim *= 2
 	}
+	if spec.Cache != backend.CacheBF16 && paddedDim != spec.HeadDim {
+		return nil, fmt.Errorf("a quantized KV cache needs heads of 64, 128 or 256 values, not %d; use bf16", spec.HeadDim)
+	}
 	pairs := len(spec.Rope.Frequencies)
 	turns, axes := make([]float64, pairs), make([]int32, pairs)
 	for r, frequency := range spec.Rope.Frequencies {
 		turns[r], axes[r] = frequency/(2*math.Pi), int32(spec.Rope.Axes[r])
 	}
 	// Two blocks for each SM keep its loads in flight.
-	splits := min(ceilDiv(2*b.card.multiprocessors, spec.KVHeads), ceilDiv(b.limits.Context, keyTile), maxSplits)
+	splits := min(max(2*b.card.multiprocessors/spec.KVHeads, 1), ceilDiv(b.limits.Context, keyTile), maxSplits)
 	partials := spec.Heads * max(b.limits.Columns, min(b.limits.Columns, fullySplitColumns)*splits)
-	cacheBytes := b.limits.Pages * backend.PageTokens * spec.KVHeads * paddedDim * 2
 
 	return create(b, func() *attentionArgs {
 		b.reserve(&b.workspace.queries, b.limits.Columns*spec.Heads*paddedDim*2)
 		b.reserve(&b.workspace.partialSums, partials*paddedDim*4)
 		b.reserve(&b.workspace.partialWeights, partials*8)
-		return &attentionArgs{
-			keys: b.allocate(cacheBytes), values: b.allocate(cacheBytes),
+		layer := &attentionArgs{
 			queryNorm: upload(b, spec.QueryNorm.Weight), queryEps: spec.QueryNorm.Eps,
 			keyNorm: upload(b, spec.KeyNorm.Weight), keyEps: spec.KeyNorm.Eps,
 			turns: upload(b, turns), axes: upload(b, axes), rotaryPairs: int32(pairs),
 			heads: int32(spec.Heads), kvHeads: int32(spec.KVHeads), headDim: int32(spec.HeadDim), paddedDim: int32(paddedDim),
-			gated: flag(spec.Gated), splits: int32(splits),
-			scoreScale: float32(math.Log2E / math.Sqrt(float64(spec.HeadDim))),
+			gated: flag(spec.Gated), bidirectional: flag(spec.Bidirectional), window: int32(cmp.Or(spec.Window, b.limits.Context)),
+			splits: int32(splits), scoreScale: float32(math.Log2E / math.Sqrt(float64(spec.HeadDim))),
 		}
+		layer.keys, layer.values = cachesOf(spec.Cache, paddedDim)
+		b.attentions = append(b.attentions, layer)
+		b.allocateCaches(layer)
+		return layer
 	})
+}
+
+// attentionFor returns a layer's arguments for the current step.
+func (b *Backend) attentionFor(in backend.Buffer, layer backend.Attention) attentionArgs {
+	args, w := *layer.(*attentionArgs), &b.workspace
+	args.step = b.step.stepArgs
+	args.in, args.inStride = in.(*buffer).at, int32(in.(*buffer).stride)
+	args.queries, args.partialSums, args.partialWeights = w.queries.at, w.partialSums.at, w.partialWeights.at
+	return args
+}
+
+func (b *Backend) appendHeads(args attentionArgs) {
+	launch(b, kernelAppend, grid{x: b.step.shape.Columns, y: int(args.heads + 2*args.kvHeads), threads: int(args.paddedDim)}, args)
+}
+
+// Append implements [backend.Stages].
+func (b *Backend) Append(in backend.Buffer, layer backend.Attention) {
+	args := b.attentionFor(in, layer)
+	args.heads = 0
+	b.appendHeads(args)
 }
 
 // Attend implements [backend.Stages].
 func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
-	args, shape, w := *layer.(*attentionArgs), b.step.shape, &b.workspace
-	args.step = b.step.stepArgs
-	args.in, args.inStride = in.(*buffer).at, int32(in.(*buffer).stride)
+	args, shape := b.attentionFor(in, layer), b.step.shape
 	args.out, args.outStride = out.(*buffer).at, int32(out.(*buffer).stride)
-	args.queries, args.partialSums, args.partialWeights = w.queries.at, w.partialSums.at, w.partialWeights.at
-	if shape.Columns > fullySplitColumns {
-		args.splits = max(args.splits*fullySplitColumns/int32(shape.Columns), 1)
-	}
 	heads, kvHeads, dim := int(args.heads), int(args.kvHeads), int(args.paddedDim)
-	longestSpan := shape.Columns - shape.Spans + 1
+	rows := b.longestSpan() * heads / kvHeads
+	if shape.Columns > fullySplitColumns {
+		// Split only as far as it takes to occupy the card, and as the workspace allows.
+		blocks := ceilDiv(rows, attendRows) * kvHeads * shape.Spans
+		args.splits = max(1, min(args.splits*fullySplitColumns/int32(shape.Columns), int32(ceilDiv(2*b.card.multiprocessors, blocks))))
+	}
 
-	launch(b, kernelAppend, grid{x: shape.Columns, y: heads + 2*kvHeads, threads: dim}, args)
-	launch(b, kernelsAttend[args.paddedDim], grid{
-		x: ceilDiv(longestSpan*heads/kvHeads, attendRows), y: kvHeads * int(args.splits), z: shape.Spans,
-		threads: 4 * warpThreads, sharedBytes: (attendRows + 4*keyTile) * dim * 2,
-	}, args)
+	b.appendHeads(args)
+	if k, ok := kernelsAttendHopper[args.paddedDim]; ok && b.card.hopper && args.keys.coding == codingBF16 &&
+		args.splits == 1 && shape.Columns > maxNarrowColumns {
+		launch(b, k, grid{
+			x: ceilDiv(rows, hopperAttendRows), y: kvHeads, z: shape.Spans,
+			threads: 8 * warpThreads, sharedBytes: (hopperAttendRows+4*backend.PageTokens)*dim*2 + swizzleAlignment,
+		}, args)
+	} else {
+		secondStage := 2 * keyTile * dim * 2
+		if args.keys.coding != codingBF16 {
+			secondStage = 2 * int(args.keys.tileBytes+args.values.tileBytes)
+		}
+		launch(b, kernelsAttend[args.paddedDim], grid{
+			x: ceilDiv(rows, attendRows), y: kvHeads * int(args.splits), z: shape.Spans,
+			threads: 4 * warpThreads, sharedBytes: (attendRows+2*keyTile)*dim*2 + secondStage,
+		}, args)
+	}
 	launch(b, kernelMerge, grid{x: shape.Columns, y: heads, threads: dim}, args)
 }

@@ -2,15 +2,18 @@
 //
 // It calls the driver through purego and carries its kernels as a fatbin, so a
 // user needs neither cgo nor the CUDA toolkit. The kernels' sources are in the
-// folder kernels, and each Go file here launches the kernels of its own name.
+// folder kernels.
 //
-// Operands and the KV cache are BF16. The residual stream, all sums, the
+// Operands are BF16. The residual stream, all sums, the
 // recurrent state and the logits are FP32.
 package cuda
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	"ninferkit/runtime/internal/backend"
@@ -25,7 +28,20 @@ type Options struct {
 	// These let one card test the launches that other cards get.
 	Multiprocessors int  // plan for this many; 0 asks the card
 	SharedBytes     int  // plan for this much per block; 0 asks the card
-	NoOverlap       bool // as before sm_90
+	Portable        bool // use nothing that sm_80 lacks
+}
+
+// readEnvironment lets a whole program run as it would on another card.
+func (o *Options) readEnvironment() error {
+	o.Portable = o.Portable || os.Getenv("NINFER_CUDA_PORTABLE") != ""
+	if text := os.Getenv("NINFER_CUDA_SMS"); text != "" {
+		count, err := strconv.ParseUint(text, 10, 10)
+		if err != nil {
+			return fmt.Errorf("NINFER_CUDA_SMS must be a number of multiprocessors below 1024, not %q", text)
+		}
+		o.Multiprocessors = int(count)
+	}
+	return nil
 }
 
 // Backend implements [backend.Backend] on one GPU.
@@ -42,6 +58,10 @@ type Backend struct {
 	step      deviceStep
 	graphs    map[graphKey]uintptr
 	workspace workspace
+
+	// The layers whose caches and states are resized and copied together.
+	attentions []*attentionArgs
+	deltaNets  []*deltaArgs
 }
 
 var _ backend.Backend = (*Backend)(nil)
@@ -52,17 +72,24 @@ func New(limits backend.Limits, options Options) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := options.readEnvironment(); err != nil {
+		return nil, err
+	}
 	b := &Backend{card: *card, limits: limits, options: options, graphs: map[graphKey]uintptr{}, launcher: newLauncher()}
+	b.workspace.experts = map[expertsShape]*expertsWorkspace{}
 	if options.Multiprocessors > 0 {
 		b.card.multiprocessors = options.Multiprocessors
 	}
 	if options.SharedBytes > 0 {
 		b.card.sharedBytes = min(options.SharedBytes, card.sharedBytes)
+		b.card.hopper = false // its kernels need all that an H100 has
 	}
-	b.card.overlaps = card.overlaps && !options.NoOverlap
+	if options.Portable {
+		b.card.overlaps, b.card.hopper = false, false
+	}
 	err = b.do(func() {
 		b.call(cuStreamCreate, uintptr(unsafe.Pointer(&b.stream)), streamNonBlocking)
-		b.allocateStep()
+		b.allocateStep(0)
 	})
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -112,7 +139,13 @@ func (b *Backend) Run(step *backend.Step, program *backend.Program) ([]int32, er
 
 // Device implements [backend.Backend].
 func (b *Backend) Device() backend.Device {
-	return backend.Device{Kind: "cuda", Name: b.card.name, Allocated: b.memory.allocated}
+	device := backend.Device{Kind: "cuda", Name: b.card.name, Allocated: b.memory.allocated, PrefersA8: b.card.prefersA8}
+	for _, layer := range b.attentions {
+		device.PageBytes += int64(layer.pageBytes(&layer.keys) + layer.pageBytes(&layer.values))
+	}
+	// A card that cannot say has nothing free, and the next call reports why.
+	_ = b.do(func() { device.Free = b.freeBytes() })
+	return device
 }
 
 // Close implements [backend.Backend].

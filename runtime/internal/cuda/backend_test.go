@@ -24,14 +24,15 @@ func TestConformance(t *testing.T) {
 		large   bool
 	}{
 		{"this card", Options{}, true},
-		{"launches of a CMP 170HX", Options{Multiprocessors: 70, SharedBytes: 163 << 10, NoOverlap: true, NoGraphs: true}, false},
-		{"launches of an RTX 4090", Options{Multiprocessors: 128, SharedBytes: 99 << 10, NoOverlap: true}, false},
+		{"launches of a CMP 170HX", Options{Multiprocessors: 70, SharedBytes: 163 << 10, Portable: true, NoGraphs: true}, false},
+		{"launches of an RTX 3090", Options{Multiprocessors: 82, SharedBytes: 99 << 10, Portable: true}, false},
+		{"launches of an RTX 4090", Options{Multiprocessors: 128, SharedBytes: 99 << 10, Portable: true}, false},
 		{"launches of an RTX 5090", Options{Multiprocessors: 170, SharedBytes: 99 << 10}, false},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			open := func(limits backend.Limits) (backend.Backend, error) { return New(limits, tt.options) }
-			conformance.Run(t, open, conformance.Options{Precision: conformance.BF16, Large: tt.large})
+			conformance.Run(t, open, conformance.Options{Precision: conformance.BF16, Large: tt.large && !testing.Short(), Brief: testing.Short()})
 		})
 	}
 }
@@ -44,7 +45,7 @@ func TestRunningOutOfMemoryIsExplainedAndSurvived(t *testing.T) {
 		width   int
 		want    string
 	}{
-		{"the cap", Options{MemoryCap: 64 << 20}, 1 << 15, "cap of 64 MiB"},
+		{"the cap", Options{MemoryCap: 1 << 30}, 1 << 18, "cap of 1024 MiB"},
 		{"the card", Options{}, 1 << 29, "out of memory"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

@@ -74,17 +74,16 @@ func roundToBF16(value float32) uint16 {
 	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
 }
 
-var kernelGather = declareKernel("gather")
-
-type gatherArgs struct {
-	outputs, x, out pointer
-	width           int32
+// target is the twin of Target in device.cuh.
+type target struct {
+	at              pointer
+	stride, operand int32
 }
 
-// Gather implements [backend.Stages].
-func (b *Backend) Gather(out, x backend.Buffer) {
-	from, to := x.(*buffer), out.(*buffer)
-	if outputs := b.step.shape.Outputs; outputs > 0 {
-		launch(b, kernelGather, grid{x: outputs, threads: 1024}, gatherArgs{b.step.outputs, from.at, to.at, int32(from.width)})
+// from returns the buffer as a target, from the value at offset on.
+func (x *buffer) from(offset int) target {
+	if x.kind == backend.Operand {
+		return target{x.at.plus(2 * offset), int32(x.stride), 1}
 	}
+	return target{x.at.plus(4 * offset), int32(x.stride), 0}
 }

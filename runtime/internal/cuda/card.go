@@ -30,6 +30,8 @@ type card struct {
 	multiprocessors int
 	sharedBytes     int  // the most that one block can have
 	overlaps        bool // a kernel can start before the previous one ends
+	hopper          bool // the kernels that use wgmma are there
+	prefersA8       bool
 }
 
 var (
@@ -77,7 +79,8 @@ func newCard(ordinal, driverVersion int) (*card, error) {
 		multiprocessors: attribute(attributeMultiprocessors),
 		sharedBytes:     attribute(attributeSharedOptIn),
 	}
-	if major, minor := attribute(attributeMajor), attribute(attributeMinor); d.err == nil && major < 8 {
+	major, minor := attribute(attributeMajor), attribute(attributeMinor)
+	if d.err == nil && major < 8 {
 		return nil, fmt.Errorf("%w: the %s is sm_%d%d, and the kernels need sm_80 or later", ErrUnavailable, c.name, major, minor)
 	}
 	d.call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&c.context)), uintptr(device))
@@ -89,6 +92,10 @@ func newCard(ordinal, driverVersion int) (*card, error) {
 	// Code compiled from the sm_80 fallback never waits for its predecessor, and
 	// graphs record overlapping launches only from CUDA 12.3 on.
 	c.overlaps = architecture >= 90 && driverVersion >= 12030
+	c.hopper = architecture == 90
+	// GeForce cards multiply int8 four times as fast as BF16. On the others it is
+	// twice, and applying the scales takes that gain back.
+	c.prefersA8 = major == 8 && minor > 0 || major == 12
 	return c, nil
 }
 

@@ -7,19 +7,27 @@ import (
 	"ninferkit/runtime/internal/backend"
 )
 
-var kernelDeltaNet = declareKernel("delta_net")
+var (
+	kernelDeltaNet     = declareKernel("delta_net")
+	kernelDeltaPrepare = declareKernel("delta_prepare")
+	kernelDeltaScan    = declareKernel("delta_scan")
+	kernelDeltaFinish  = declareKernel("delta_finish")
+)
 
 const (
 	deltaDim        = 128
 	deltaTaps       = 4
-	deltaStateBytes = 4 * (deltaDim*deltaDim + (deltaTaps-1)*3*deltaDim)
+	deltaStateBytes = 4 * (deltaDim*deltaDim + (deltaTaps-1)*3*deltaDim + backend.MaxTentative*(3*deltaDim+4))
+	shortSpan       = 32
 )
 
-// deltaArgs is the twin of DeltaArgs in delta_net.cu. A layer keeps one with its
+// deltaArgs is the twin of DeltaArgs in delta.cuh. A layer keeps one with its
 // own fields filled in.
 type deltaArgs struct {
-	spans, in, out                         pointer
+	step                                   stepArgs
+	in, out                                pointer
 	states, convolution, decay, norm       pointer
+	vectors, gates                         pointer
 	keyHeads, keyDim, valueHeads, valueDim int32
 	inStride, outStride                    int32
 	eps                                    float32
@@ -38,12 +46,25 @@ func (b *Backend) NewDeltaNet(spec backend.DeltaNetSpec) (backend.DeltaNet, erro
 		decay[n] = [2]float32{-float32(math.Exp(float64(spec.ALog[n]))), spec.DtBias[n]}
 	}
 	return create(b, func() *deltaArgs {
-		return &deltaArgs{
+		b.reserve(&b.workspace.deltaVectors, b.limits.Columns*(2*spec.KeyHeads+spec.ValueHeads)*deltaDim*4)
+		b.reserve(&b.workspace.deltaGates, b.limits.Columns*spec.ValueHeads*16)
+		layer := &deltaArgs{
 			states:      b.allocate(b.limits.Slots * spec.ValueHeads * deltaStateBytes),
 			convolution: upload(b, convolution), decay: upload(b, decay),
 			norm: upload(b, spec.Norm.Weight), eps: spec.Norm.Eps,
 			keyHeads: int32(spec.KeyHeads), keyDim: int32(spec.KeyDim),
 			valueHeads: int32(spec.ValueHeads), valueDim: int32(spec.ValueDim), channels: int32(spec.Channels()),
+		}
+		b.deltaNets = append(b.deltaNets, layer)
+		return layer
+	})
+}
+
+// CopySlot implements [backend.Memory].
+func (b *Backend) CopySlot(dst, src int) error {
+	return b.do(func() {
+		for _, layer := range b.deltaNets {
+			b.copyWithin(layer.states, dst, src, int(layer.valueHeads)*deltaStateBytes)
 		}
 	})
 }
@@ -51,8 +72,16 @@ func (b *Backend) NewDeltaNet(spec backend.DeltaNetSpec) (backend.DeltaNet, erro
 // Recur implements [backend.Stages].
 func (b *Backend) Recur(out, in backend.Buffer, layer backend.DeltaNet) {
 	args := *layer.(*deltaArgs)
-	args.spans = b.step.spans
+	args.step, args.vectors, args.gates = b.step.stepArgs, b.workspace.deltaVectors.at, b.workspace.deltaGates.at
 	args.in, args.inStride = in.(*buffer).at, int32(in.(*buffer).stride)
 	args.out, args.outStride = out.(*buffer).at, int32(out.(*buffer).stride)
-	launch(b, kernelDeltaNet, grid{x: int(args.valueHeads), y: b.step.shape.Spans, threads: 512}, args)
+	shape, heads := b.step.shape, int(args.valueHeads)
+	launch(b, kernelDeltaNet, grid{x: heads, y: shape.Spans, threads: 512}, args)
+	if longest := b.longestSpan(); longest > shortSpan {
+		const warps, prepareTokens, scanRows = 4, 8, 32
+		vectors, threads := 2*int(args.keyHeads)+heads, warps*warpThreads
+		launch(b, kernelDeltaPrepare, grid{x: ceilDiv(longest, prepareTokens), y: ceilDiv(vectors, warps), z: shape.Spans, threads: threads}, args)
+		launch(b, kernelDeltaScan, grid{x: deltaDim / scanRows, y: heads, z: shape.Spans, threads: threads}, args)
+		launch(b, kernelDeltaFinish, grid{x: shape.Columns, y: ceilDiv(heads, warps), threads: threads}, args)
+	}
 }

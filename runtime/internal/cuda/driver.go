@@ -49,6 +49,7 @@ var (
 	cuMemsetD8Async          = declare("cuMemsetD8Async")
 	cuMemcpyHtoDAsync        = declare("cuMemcpyHtoDAsync_v2")
 	cuMemcpyDtoHAsync        = declare("cuMemcpyDtoHAsync_v2")
+	cuMemcpyDtoDAsync        = declare("cuMemcpyDtoDAsync_v2")
 	cuStreamCreate           = declare("cuStreamCreate")
 	cuStreamDestroy          = declare("cuStreamDestroy_v2")
 	cuStreamSynchronize      = declare("cuStreamSynchronize")

@@ -8,12 +8,21 @@ import (
 
 // maxGraphColumns is the widest step that is recorded. Wider ones come in too
 // many shapes, and take long enough to hide their launches.
-const maxGraphColumns = 16
+const maxGraphColumns = 32
 
 // graphKey holds everything that a step's launches depend on.
 type graphKey struct {
 	program *backend.Program
 	shape   backend.Shape
+}
+
+// longestSpan returns a bound on the current step's spans. For a step that may be
+// recorded, it holds for all steps of that shape.
+func (b *Backend) longestSpan() int {
+	if shape := b.step.shape; shape.Columns <= maxGraphColumns {
+		return shape.Columns - shape.Spans + 1
+	}
+	return b.step.longestSpan
 }
 
 // graphFor returns the recording of a program for steps of this shape.

@@ -19,7 +19,7 @@ type launcher struct {
 	config    launchConfig
 	attribute launchAttribute
 	parameter unsafe.Pointer
-	argument  [32]uint64
+	argument  [64]uint64
 	pinner    runtime.Pinner
 }
 

@@ -10,21 +10,25 @@ import (
 
 const tileRows = 16
 
-// A tileFormat is one of the formats of tiles.cuh, named by its bits per code.
+// A tileFormat is one of the formats of tiles.cuh.
 type tileFormat int32
 
-const tileBF16 tileFormat = 16
+const (
+	tileQ4    tileFormat = 4
+	tileQ5    tileFormat = 5
+	tileQ6    tileFormat = 6
+	tileQ8    tileFormat = 8
+	tileBF16  tileFormat = 16
+	tileNVFP4 tileFormat = 32 + 4
+	tileFP8   tileFormat = 32 + 8
+)
 
-func tileFormatOf(f quant.Format) (tileFormat, error) {
-	switch f {
-	case quant.Q4, quant.Q5, quant.Q6, quant.Q8:
-		return tileFormat(f.Bits()), nil
-	case quant.BF16, quant.FP32:
-		return tileBF16, nil
-	default:
-		return 0, fmt.Errorf("the GPU cannot multiply by a matrix of format %s", f)
-	}
+var tileFormats = map[quant.Format]tileFormat{
+	quant.Q4: tileQ4, quant.Q5: tileQ5, quant.Q6: tileQ6, quant.Q8: tileQ8,
+	quant.BF16: tileBF16, quant.FP32: tileBF16, quant.NVFP4: tileNVFP4, quant.FP8: tileFP8,
 }
+
+func (f tileFormat) bits() int { return int(f) % 32 }
 
 func (f tileFormat) chunkColumns() int {
 	if f == tileBF16 {
@@ -34,8 +38,16 @@ func (f tileFormat) chunkColumns() int {
 }
 
 func (f tileFormat) chunkBytes() int {
-	scalesPerRow := map[tileFormat]int{4: 2, 5: 2, 6: 2, 8: 4}[f]
-	return tileRows * (f.chunkColumns()*int(f)/8 + 2*scalesPerRow)
+	scaleBytes := 4
+	switch f {
+	case tileBF16:
+		scaleBytes = 0
+	case tileQ8:
+		scaleBytes = 8
+	case tileNVFP4:
+		scaleBytes = 12
+	}
+	return tileRows * (f.chunkColumns()*f.bits()/8 + scaleBytes)
 }
 
 func (f tileFormat) tileBytes(width int) int { return width / f.chunkColumns() * f.chunkBytes() }
@@ -45,15 +57,18 @@ type segment struct {
 	tiles              pointer
 	format             tileFormat
 	firstRow, rows     int32
-	tileCount          int32
+	tileCount, width   int32
 	firstBlock, blocks int32
 }
+
+func (s segment) bytes() int { return int(s.tileCount) * s.format.tileBytes(int(s.width)) }
 
 // matrix is a weight matrix in tiles, with the launches that multiply by it.
 type matrix struct {
 	segments     []segment
 	rows, width  int // width is padded
 	narrow, wide []productLaunch
+	a8, a8Rest   []productLaunch // for the rows that may take A8, and for the others
 }
 
 // gatedMatrix has gate and up rows side by side in its tiles if it is fused, and
@@ -70,11 +85,25 @@ type stretch struct {
 	runs   []quant.Matrix
 }
 
+func (s stretch) matches(other stretch) bool { return s.format == other.format && s.rows == other.rows }
+
+// segmentFor describes the tiles of one stretch, or of two that share them.
+func segmentFor(sides ...stretch) segment {
+	s := sides[0]
+	return segment{
+		format: s.format, rows: int32(s.rows), tileCount: int32(ceilDiv(s.rows, tileRows/len(sides))),
+		width: int32(roundUp(s.runs[0].Cols, operandMultiple)),
+	}
+}
+
 func (b *Backend) stretchesOf(runs []quant.Matrix) []stretch {
 	var stretches []stretch
 	for _, run := range runs {
-		format, err := tileFormatOf(run.Format)
-		b.fail(err)
+		format, ok := tileFormats[run.Format]
+		if !ok {
+			b.fail(fmt.Errorf("the GPU cannot multiply by a matrix of format %s", run.Format))
+			format = tileBF16
+		}
 		if len(stretches) == 0 || stretches[len(stretches)-1].format != format {
 			stretches = append(stretches, stretch{format: format})
 		}
@@ -94,7 +123,7 @@ func (b *Backend) NewMatrix(rows []quant.Matrix) (backend.Matrix, error) {
 func (b *Backend) NewGatedMatrix(gate, up []quant.Matrix) (backend.GatedMatrix, error) {
 	return create(b, func() *gatedMatrix {
 		gates, ups := b.stretchesOf(gate), b.stretchesOf(up)
-		if slices.EqualFunc(gates, ups, func(g, u stretch) bool { return g.format == u.format && g.rows == u.rows }) {
+		if slices.EqualFunc(gates, ups, stretch.matches) {
 			return &gatedMatrix{b.newMatrix(gates, ups), true}
 		}
 		m := b.newMatrix(slices.Concat(gates, ups))
@@ -105,50 +134,48 @@ func (b *Backend) NewGatedMatrix(gate, up []quant.Matrix) (backend.GatedMatrix, 
 
 // newMatrix uploads one list of stretches, or two that are to share tiles.
 func (b *Backend) newMatrix(sides ...[]stretch) *matrix {
-	m := &matrix{width: roundUp(sides[0][0].runs[0].Cols, operandMultiple)}
-	if b.err != nil {
-		return m
-	}
-	bytes := 0
-	for _, s := range sides[0] {
-		tiles := ceilDiv(s.rows, tileRows/len(sides))
-		m.segments = append(m.segments, segment{
-			tiles: pointer(bytes), format: s.format, firstRow: int32(m.rows), rows: int32(s.rows), tileCount: int32(tiles),
-		})
-		m.rows += s.rows
-		bytes += tiles * s.format.tileBytes(m.width)
+	m, bytes := &matrix{}, 0
+	contents := make([][]stretch, len(sides[0]))
+	for i := range contents {
+		for _, side := range sides {
+			contents[i] = append(contents[i], side[i])
+		}
+		s := segmentFor(contents[i]...)
+		s.tiles, s.firstRow = pointer(bytes), int32(m.rows)
+		m.segments = append(m.segments, s)
+		m.rows, m.width = m.rows+int(s.rows), int(s.width)
+		bytes += s.bytes()
 	}
 	base := b.allocate(bytes)
 	for i := range m.segments {
 		m.segments[i].tiles += base
-		for half, side := range sides {
-			target := repackArgs{tiles: m.segments[i].tiles, format: side[i].format, width: int32(m.width), half: int32(half)}
-			if len(sides) == 1 {
-				target.half = -1
-			}
-			b.uploadRows(target, side[i].runs)
-		}
+		b.uploadSegment(m.segments[i], contents[i]...)
 	}
 	for group := range slices.Chunk(m.segments, maxSegments) {
-		m.narrow = append(m.narrow, planNarrow(group, m.width, &b.card))
-		m.wide = append(m.wide, planWide(group))
+		m.narrow = append(m.narrow, planNarrow(group, &b.card))
 	}
+	m.wide = planWide(m.segments, b.card.wideRoute())
+
+	columns := max(b.limits.Columns, b.limits.Outputs)
+	b.reserve(&b.workspace.normed, columns*m.width*2)
+	b.reserve(&b.workspace.staged, roundUp(columns, wideColumns)*m.width*2)
 	return m
 }
 
-var kernelEmbed = declareKernel("embed")
-
-type embedArgs struct {
-	table         segment
-	columns, x    pointer
-	hidden, width int32
-}
-
-// Embed implements [backend.Stages].
-func (b *Backend) Embed(x backend.Buffer, table backend.Matrix) {
-	out, m := x.(*buffer), table.(*matrix)
-	for _, s := range m.segments {
-		launch(b, kernelEmbed, grid{x: b.step.shape.Columns, threads: 256},
-			embedArgs{s, b.step.columns, out.at, int32(out.width), int32(m.width)})
+// AllowA8 implements [backend.Memory].
+func (b *Backend) AllowA8(w any) error {
+	m, ok := w.(*matrix)
+	if !ok {
+		m = w.(*gatedMatrix).matrix
 	}
+	var allowed, rest []segment
+	for _, s := range m.segments {
+		if s.format == tileQ4 || s.format == tileQ5 {
+			allowed = append(allowed, s)
+		} else {
+			rest = append(rest, s)
+		}
+	}
+	m.a8, m.a8Rest = planWide(allowed, routeA8), planWide(rest, b.card.wideRoute())
+	return b.do(b.dropGraphs)
 }

@@ -20,10 +20,34 @@ type memory struct {
 
 const memoryAdvice = "shorten the context, the KV capacity or the prefill chunk, or convert with a smaller recipe"
 
+// driverReserve is what the context, the kernels and the graphs take. It counts
+// against the cap, which is meant as the driver measures it.
+const driverReserve = 768 << 20
+
+// allocationSize rounds as the driver does: large blocks take whole 2 MiB pages.
+func allocationSize(bytes int) int64 {
+	if bytes > 1<<20 {
+		return int64(roundUp(bytes, 2<<20))
+	}
+	return int64(roundUp(bytes, 512))
+}
+
+// freeBytes returns what can still be allocated.
+func (b *Backend) freeBytes() int64 {
+	const graphReserve = 128 << 20
+	var free, total uintptr
+	b.call(cuMemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	bytes := int64(free) - graphReserve
+	if limit := b.options.MemoryCap; limit > 0 {
+		bytes = min(bytes, limit-driverReserve-b.memory.allocated)
+	}
+	return max(bytes, 0)
+}
+
 // allocate returns zeroed device memory.
 func (b *Backend) allocate(bytes int) pointer {
-	total := b.memory.allocated + int64(bytes)
-	if limit := b.options.MemoryCap; limit > 0 && total > limit {
+	size := allocationSize(bytes)
+	if limit := b.options.MemoryCap; limit > 0 && b.memory.allocated+size > limit-driverReserve {
 		b.fail(fmt.Errorf("the model needs more than the cap of %d MiB of GPU memory; raise the cap, %s", limit>>20, memoryAdvice))
 	}
 	if b.err != nil {
@@ -41,7 +65,8 @@ func (b *Backend) allocate(bytes int) pointer {
 	if b.memory.device == nil {
 		b.memory.device = map[pointer]int64{}
 	}
-	b.memory.device[p], b.memory.allocated = int64(bytes), total
+	b.memory.device[p] = size
+	b.memory.allocated += size
 	b.call(cuMemsetD8Async, uintptr(p), 0, uintptr(bytes), b.stream)
 	return p
 }
@@ -98,6 +123,11 @@ func (b *Backend) copyOut(to []byte, from pointer) {
 	b.synchronize()
 }
 
+// copyWithin queues a copy between two equal parts of one allocation.
+func (b *Backend) copyWithin(base pointer, dst, src, partBytes int) {
+	b.call(cuMemcpyDtoDAsync, uintptr(base.plus(dst*partBytes)), uintptr(base.plus(src*partBytes)), uintptr(partBytes), b.stream)
+}
+
 // upload returns a device copy of values, or the null pointer for none.
 func upload[T any](b *Backend, values []T) pointer {
 	if len(values) == 0 {
@@ -120,32 +150,4 @@ func valuesOf[T any](data []byte) []T {
 func sizeOf[T any]() int {
 	var zero T
 	return int(unsafe.Sizeof(zero))
-}
-
-// workspace is scratch memory that all layers share. Loading sizes it.
-type workspace struct {
-	normed         scratch // the operand between a norm and its product
-	gateUp         scratch // the two halves of an unfused SwiGLU
-	queries        scratch
-	partialSums    scratch
-	partialWeights scratch
-}
-
-type scratch struct {
-	at    pointer
-	bytes int
-}
-
-// reserve grows a scratch area to at least the given size.
-func (b *Backend) reserve(s *scratch, bytes int) {
-	if bytes <= s.bytes {
-		return
-	}
-	b.synchronize()
-	b.dropGraphs() // they hold the old address
-	b.free(s.at)
-	*s = scratch{}
-	if at := b.allocate(bytes); b.err == nil {
-		*s = scratch{at, bytes}
-	}
 }

@@ -3,10 +3,8 @@ package cuda
 import "ninferkit/runtime/internal/backend"
 
 var (
-	kernelNorm     = declareKernel("rms_norm")
 	kernelNarrow8  = declareKernel("product_narrow_8")
 	kernelNarrow16 = declareKernel("product_narrow_16")
-	kernelWide     = declareKernel("product_wide")
 	kernelSwiGLU   = declareKernel("swiglu")
 )
 
@@ -19,23 +17,29 @@ const (
 	epilogueSwiGLU
 )
 
-type productArgs struct {
-	segments                  [maxSegments]segment
-	in, out                   pointer
-	width, outStride, columns int32
-	epilogue                  epilogue
-	warpBytes                 int32
-}
+// The twins of the structs in product.cuh.
+type (
+	result struct {
+		out      pointer
+		stride   int32
+		epilogue epilogue
+	}
+	productArgs struct {
+		segments                                       [maxSegments]segment
+		result                                         result
+		in                                             pointer
+		inStride, columns, rowBlocks, warpBytes        int32
+		experts, columnBlocks, columnBlockCount, picks pointer
+		expertBytes                                    uint64
+		picksPerInput                                  int32
+	}
+)
 
-type norm struct {
-	weight pointer
-	eps    float32
-}
-
-type normArgs struct {
-	x, weight, out pointer
-	hidden, width  int32
-	eps            float32
+// stageArgs is the twin of StageArgs in product_stage.cu.
+type stageArgs struct {
+	in, out, picks            pointer
+	width, columns, outStride int32
+	picksPerInput, inputs     int32
 }
 
 type swigluArgs struct {
@@ -43,33 +47,22 @@ type swigluArgs struct {
 	rows, outStride int32
 }
 
-// NewNorm implements [backend.Memory].
-func (b *Backend) NewNorm(spec backend.NormSpec) (backend.Norm, error) {
-	return create(b, func() *norm {
-		columns := max(b.limits.Columns, b.limits.Outputs)
-		b.reserve(&b.workspace.normed, columns*roundUp(len(spec.Weight), operandMultiple)*2)
-		return &norm{upload(b, spec.Weight), spec.Eps}
-	})
-}
-
 // NormProject implements [backend.Stages].
 func (b *Backend) NormProject(out, x backend.Buffer, n backend.Norm, w backend.Matrix) {
-	result := out.(*buffer)
-	b.multiply(result, w.(*matrix), b.normalize(x.(*buffer), n.(*norm)), epilogueStore)
+	b.multiply(out.(*buffer), w.(*matrix), b.operandOf(x.(*buffer), n), epilogueStore)
 }
 
 // NormSwiGLU implements [backend.Stages].
 func (b *Backend) NormSwiGLU(out, x backend.Buffer, n backend.Norm, w backend.GatedMatrix) {
-	result, m := out.(*buffer), w.(*gatedMatrix)
-	operand := b.normalize(x.(*buffer), n.(*norm))
+	product, m := out.(*buffer), w.(*gatedMatrix)
+	operand := b.operandOf(x.(*buffer), n)
 	if m.fused {
-		b.multiply(result, m.matrix, operand, epilogueSwiGLU)
+		b.multiply(product, m.matrix, operand, epilogueSwiGLU)
 		return
 	}
 	halves := &buffer{kind: backend.PerColumn, at: b.workspace.gateUp.at, stride: m.rows}
 	b.multiply(halves, m.matrix, operand, epilogueStore)
-	launch(b, kernelSwiGLU, grid{x: b.step.shape.Columns, threads: 1024},
-		swigluArgs{halves.at, result.at, int32(result.width), int32(result.stride)})
+	launchColumns(b, kernelSwiGLU, product, swigluArgs{halves.at, product.at, int32(product.width), int32(product.stride)})
 }
 
 // AddProjection implements [backend.Stages].
@@ -77,36 +70,61 @@ func (b *Backend) AddProjection(x backend.Buffer, w backend.Matrix, in backend.B
 	b.multiply(x.(*buffer), w.(*matrix), in.(*buffer).at, epilogueAdd)
 }
 
-// normalize returns norm(x) as an operand in the workspace.
-func (b *Backend) normalize(x *buffer, n *norm) pointer {
-	out := b.workspace.normed.at
-	if columns := b.columnsOf(x); columns > 0 {
-		launch(b, kernelNorm, grid{x: columns, threads: 512},
-			normArgs{x.at, n.weight, out, int32(x.width), int32(roundUp(x.width, operandMultiple)), n.eps})
-	}
-	return out
-}
-
 func (b *Backend) multiply(out *buffer, m *matrix, operand pointer, finish epilogue) {
 	columns := b.columnsOf(out)
 	args := productArgs{
-		in: operand, out: out.at, width: int32(m.width), outStride: int32(out.stride), columns: int32(columns), epilogue: finish,
+		result: result{out.at, int32(out.stride), finish}, in: operand, inStride: int32(m.width), columns: int32(columns),
 	}
 	switch {
+	case columns == 0:
+	case b.step.shape.A8 && len(m.a8) > 0:
+		b.multiplyWide(args, m.a8)
+		b.multiplyWide(args, m.a8Rest)
 	case columns > maxNarrowColumns:
-		for _, l := range m.wide {
-			args.segments = l.segments
-			launch(b, kernelWide, grid{x: ceilDiv(columns, wideColumns), y: l.blocks, threads: l.warps * warpThreads, sharedBytes: wideSharedBytes}, args)
-		}
-	case columns > 0:
-		k, sets := kernelNarrow8, 1
-		if columns > 8 {
-			k, sets = kernelNarrow16, 2
-		}
-		for _, l := range m.narrow {
-			warpBytes := l.ringBytes + sets*partBytes
-			args.segments, args.warpBytes = l.segments, int32(warpBytes)
-			launch(b, k, grid{x: ceilDiv(columns, 16), y: l.blocks, threads: l.warps * warpThreads, sharedBytes: max(l.warps*warpBytes, l.claimBytes)}, args)
-		}
+		b.multiplyWide(args, m.wide)
+	default:
+		b.multiplyNarrow(args, m.narrow)
 	}
+}
+
+func (b *Backend) multiplyNarrow(args productArgs, launches []productLaunch) {
+	k, sets := kernelNarrow8, 1
+	if args.columns > 8 {
+		k, sets = kernelNarrow16, 2
+	}
+	for i := range launches {
+		l := &launches[i]
+		warpBytes := l.ringBytes + sets*partBytes
+		args.segments, args.warpBytes = l.segments, int32(warpBytes)
+		launch(b, k, grid{
+			x: ceilDiv(int(args.columns), 16), y: l.blocks, threads: l.warps * warpThreads, sharedBytes: max(l.warps*warpBytes, l.claimBytes),
+		}, args)
+	}
+}
+
+// multiplyWide stages the operand and runs launches that all have one route.
+func (b *Backend) multiplyWide(args productArgs, launches []productLaunch) {
+	if len(launches) == 0 {
+		return
+	}
+	args.in, args.inStride = b.stage(launches[0].route, stageArgs{in: args.in, width: args.inStride, columns: args.columns})
+	for i := range launches {
+		args.segments, args.rowBlocks = launches[i].segments, int32(launches[i].blocks)
+		b.launchWide(launches[i].route, ceilDiv(int(args.columns), wideColumns), args)
+	}
+}
+
+// stage lays an operand out for a route, and returns it with its stride.
+func (b *Backend) stage(route *wideRoute, args stageArgs) (pointer, int32) {
+	args.out, args.outStride = b.workspace.staged.at, int32(roundUp(int(args.columns), wideColumns))
+	launch(b, route.stage, grid{x: ceilDiv(int(args.columns), 32), y: ceilDiv(int(args.width), 8*route.stagedValues), threads: 256}, args)
+	return args.out, args.outStride
+}
+
+func (b *Backend) launchWide(route *wideRoute, columnBlocks int, args productArgs) {
+	blocks := columnBlocks * int(args.rowBlocks)
+	if route.persistent {
+		blocks = min(blocks, b.card.multiprocessors)
+	}
+	launch(b, route.product, grid{x: blocks, threads: route.threads, sharedBytes: route.sharedBytes}, args)
 }

@@ -14,9 +14,8 @@ func TestTilesTakeTheBytesOfTheFile(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		format, err := tileFormatOf(f)
-		if got := rows / tileRows * format.tileBytes(width); err != nil || int64(got) != want {
-			t.Errorf("%s takes %d bytes in tiles (%v), want %d", f, got, err, want)
+		if got := rows / tileRows * tileFormats[f].tileBytes(width); int64(got) != want {
+			t.Errorf("%s takes %d bytes in tiles, want %d", f, got, want)
 		}
 	}
 }
@@ -24,9 +23,9 @@ func TestTilesTakeTheBytesOfTheFile(t *testing.T) {
 func TestNarrowPlanFitsAndFillsEachCard(t *testing.T) {
 	const width = 5120
 	matrices := map[string][]segment{
-		"DeltaNet input": {{format: 4, tileCount: 256}, {format: 5, tileCount: 768}, {format: tileBF16, tileCount: 6}},
-		"gate and up":    {{format: 4, tileCount: 2176}},
-		"Q8 head":        {{format: 8, tileCount: 15520}},
+		"DeltaNet input": {{format: 4, tileCount: 256, width: width}, {format: 5, tileCount: 768, width: width}, {format: tileBF16, tileCount: 6, width: width}},
+		"gate and up":    {{format: 4, tileCount: 2176, width: width}},
+		"Q8 head":        {{format: 8, tileCount: 15520, width: width}},
 	}
 	for _, c := range []card{
 		{multiprocessors: 70, sharedBytes: 163 << 10},
@@ -37,7 +36,7 @@ func TestNarrowPlanFitsAndFillsEachCard(t *testing.T) {
 	} {
 		for name, segments := range matrices {
 			t.Run(fmt.Sprintf("%s on %d SMs", name, c.multiprocessors), func(t *testing.T) {
-				l := planNarrow(segments, width, &c)
+				l := planNarrow(segments, &c)
 				if l.blocks > c.multiprocessors {
 					t.Errorf("%d blocks, want at most one for each SM", l.blocks)
 				}
@@ -59,7 +58,8 @@ func TestNarrowPlanFitsAndFillsEachCard(t *testing.T) {
 }
 
 func TestNarrowPlanGivesNoBlockLessThanATile(t *testing.T) {
-	l := planNarrow([]segment{{format: 4, tileCount: 3}, {format: 5, tileCount: 1}}, 128, &card{multiprocessors: 132, sharedBytes: 99 << 10})
+	const width = 128
+	l := planNarrow([]segment{{format: 4, tileCount: 3, width: width}, {format: 5, tileCount: 1, width: width}}, &card{multiprocessors: 132, sharedBytes: 99 << 10})
 	if l.blocks != 4 || l.segments[1].firstBlock != 3 {
 		t.Errorf("%d blocks, the second segment's from %d; want 4 and 3", l.blocks, l.segments[1].firstBlock)
 	}

@@ -3,8 +3,9 @@ package cuda
 import (
 	"runtime"
 	"slices"
-	"sync"
 	"unsafe"
+
+	"golang.org/x/sync/errgroup"
 
 	"ninferkit/format/quant"
 )
@@ -17,19 +18,35 @@ type repackArgs struct {
 	fp32                      int32
 	rows, columns, width      int32
 	firstRow, half            int32
+	factor                    float32
 }
 
 const (
 	stagingBytes   = 32 << 20
+	copyBytes      = 1 << 20
 	planeAlignment = 256
 )
 
-// uploader is the staging memory of a load. While the card takes one host block
-// the processor fills the other.
+// uploader is the staging memory of a load. While the card takes the pieces in one
+// host block, the processor fills the other.
 type uploader struct {
 	host   [2][]byte
 	device pointer
 	turn   int
+	used   int          // bytes of the block being filled
+	copies [][2][]byte  // that are to fill it: to, from
+	pieces []repackArgs // that it will hold
+}
+
+// uploadSegment fills a segment's tiles from one stretch, or from a gate's and an up's.
+func (b *Backend) uploadSegment(s segment, sides ...stretch) {
+	for half, side := range sides {
+		target := repackArgs{tiles: s.tiles, format: s.format, width: s.width, half: int32(half)}
+		if len(sides) == 1 {
+			target.half = -1
+		}
+		b.uploadRows(target, side.runs)
+	}
 }
 
 // uploadRows repacks runs of rows, one after another, into the target's tiles.
@@ -44,7 +61,7 @@ func (b *Backend) uploadRows(target repackArgs, runs []quant.Matrix) {
 			continue
 		}
 		rowBytes := (len(run.Base) + len(run.High) + len(run.Scales)) / run.Rows
-		pieceRows := max((stagingBytes-3*planeAlignment)/rowBytes, 1)
+		pieceRows := max(stagingBytes/4/rowBytes, 1)
 		for begin := 0; begin < run.Rows && b.err == nil; begin += pieceRows {
 			piece := run.Slice(begin, min(begin+pieceRows, run.Rows))
 			b.uploadPiece(target, piece)
@@ -54,48 +71,70 @@ func (b *Backend) uploadRows(target repackArgs, runs []quant.Matrix) {
 }
 
 func (b *Backend) uploadPiece(args repackArgs, piece quant.Matrix) {
-	u := &b.uploader
-	u.turn ^= 1
-	host, used := u.host[u.turn], 0
+	u, scales := &b.uploader, piece.Scales
+	if piece.Format == quant.NVFP4 {
+		scales, args.factor = blockScalesInRows(piece), 1/piece.Divisor
+	}
+	if u.used+len(piece.Base)+len(piece.High)+len(scales)+3*planeAlignment > stagingBytes {
+		b.flushUploads()
+	}
 	stage := func(plane []byte) pointer {
-		at := used
-		copyInParallel(host[at:], plane)
-		used = roundUp(at+len(plane), planeAlignment)
+		at := u.used
+		for part := range slices.Chunk(plane, copyBytes) {
+			u.copies = append(u.copies, [2][]byte{u.host[u.turn][u.used:], part})
+			u.used += len(part)
+		}
+		u.used = roundUp(u.used, planeAlignment)
 		return u.device.plus(at)
 	}
-	args.base, args.high, args.scales = stage(piece.Base), stage(piece.High), stage(piece.Scales)
+	args.base, args.high, args.scales = stage(piece.Base), stage(piece.High), stage(scales)
 	args.rows, args.columns, args.fp32 = int32(piece.Rows), int32(piece.Cols), flag(piece.Format == quant.FP32)
-
-	b.synchronize() // frees the other host block for the next piece
-	b.copyIn(u.device, host[:used])
-	const threads = 256
-	quarters := piece.Rows * int(args.width) / args.format.chunkColumns() * 4
-	launch(b, kernelRepack, grid{x: ceilDiv(quarters, threads), threads: threads}, args)
+	u.pieces = append(u.pieces, args)
 }
 
-// releaseUploader frees the staging memory once loading is over.
+// flushUploads fills the current host block and queues its pieces. It copies on
+// all cores: one that takes page faults on a mapped file is far slower than the bus.
+func (b *Backend) flushUploads() {
+	u := &b.uploader
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, c := range u.copies {
+		workers.Go(func() error { copy(c[0], c[1]); return nil })
+	}
+	b.fail(workers.Wait())
+
+	b.synchronize() // frees the other host block
+	b.copyIn(u.device, u.host[u.turn][:u.used])
+	for _, piece := range u.pieces {
+		const threads = 256
+		quarters := int(piece.rows) * int(piece.width) / piece.format.chunkColumns() * 4
+		launch(b, kernelRepack, grid{x: ceilDiv(quarters, threads), threads: threads}, piece)
+	}
+	u.turn, u.used, u.copies, u.pieces = u.turn^1, 0, u.copies[:0], u.pieces[:0]
+}
+
+func blockScalesInRows(m quant.Matrix) []byte {
+	blocks := m.Cols / 16
+	scales := make([]byte, m.Rows*blocks)
+	for row := range m.Rows {
+		for block := range blocks {
+			scales[row*blocks+block] = m.BlockScale(row, block)
+		}
+	}
+	return scales
+}
+
+// releaseUploader finishes the uploads and frees the staging memory.
 func (b *Backend) releaseUploader() {
 	u := &b.uploader
 	if u.device == 0 {
 		return
 	}
+	b.flushUploads()
 	b.synchronize()
 	b.free(u.device)
 	for _, block := range u.host {
 		b.freeHost(unsafe.SliceData(block))
 	}
 	*u = uploader{}
-}
-
-// copyInParallel is copy on all cores: one core that takes page faults on a
-// mapped file is several times slower than the bus.
-func copyInParallel(dst, src []byte) {
-	share := max(ceilDiv(len(src), runtime.GOMAXPROCS(0)), 1<<20)
-	var group sync.WaitGroup
-	for part := range slices.Chunk(src, share) {
-		to := dst
-		group.Go(func() { copy(to, part) })
-		dst = dst[len(part):]
-	}
-	group.Wait()
 }

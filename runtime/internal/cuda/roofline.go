@@ -3,7 +3,6 @@ package cuda
 import (
 	"math"
 	"time"
-	"unsafe"
 
 	"ninferkit/runtime/internal/backend"
 )
@@ -27,12 +26,7 @@ func (b *Backend) Roofline() (backend.Roofline, error) {
 	)
 	var measured backend.Roofline
 	err := b.do(func() {
-		var free, total uintptr
-		b.call(cuMemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
-		bytes := min(int64(free)/2, largestProbe)
-		if b.options.MemoryCap > 0 {
-			bytes = min(bytes, b.options.MemoryCap-b.memory.allocated)
-		}
+		bytes := min(b.freeBytes()/2, largestProbe)
 		data := b.allocate(int(bytes))
 		defer b.free(data)
 		b.call(cuMemsetD8Async, uintptr(data), 0x5A, uintptr(bytes), b.stream)

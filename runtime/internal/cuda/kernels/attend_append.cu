@@ -1,24 +1,52 @@
-// attend_append: q = rope(norm(query)) into the queries, and k = rope(norm(key))
-// and the value into the cache, all as BF16.
+// attend_append: q = rope(norm(query)) into the queries as BF16, and k =
+// rope(norm(key)) and the value into the cache, as backend.CacheType describes.
 //
 // Launch: one block per column (x) and head (y: queries, keys, values), with one
 // thread for each of padded_dim values. Bound by latency.
 
+#include <cuda_fp8.h>
+
 #include "attention.cuh"
 
-constexpr int kMaxHeadDim = 256;
+// The largest magnitude in each run of n threads' values.
+DEVICE float largest_of_run(float value, int n) {
+  __shared__ float warp_largest[kMaxHeadDim / kWarp];
+  value = lane_max(fabsf(value));
+  if (lane_id() == 0) warp_largest[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  for (int w = 0; w < n / kWarp; w++) value = fmaxf(value, warp_largest[threadIdx.x / n * (n / kWarp) + w]);
+  return value;
+}
+
+DEVICE void store_in_cache(const Cache& cache, size_t tile, int token, float x) {
+  const int d = threadIdx.x;
+  uint8_t* row = cache.tiles + tile * cache.tile_bytes + token * cache.row_bytes;
+  if (cache.coding == kCacheBF16) {
+    reinterpret_cast<bf16*>(row)[d] = x;
+    return;
+  }
+  const bool fp8 = cache.coding == kCacheFP8;
+  const float limit = fp8 ? 448 : cache.coding == kCacheInt8 ? 127 : 7;
+  float exact = largest_of_run(x, fp8 ? blockDim.x : kScaleGroup) / limit;
+  if (fp8 && exact > 0) exact = fmaxf(exact, 0x1p-24f);
+  const __half scale = __float2half_rn(fminf(exact, 65504));
+  const float scaled = __half2float(scale) > 0 ? fmaxf(-limit, fminf(limit, x * (1 / __half2float(scale)))) : 0;
+
+  const int code = fp8 ? __nv_cvt_float_to_fp8(scaled, __NV_SATFINITE, __NV_E4M3) : __float2int_rn(scaled);
+  const int neighbour = __shfl_xor_sync(kAllLanes, code, 1);
+  if (cache.coding != kCacheInt4) row[d] = code;
+  else if (d % 2 == 0) row[d / 2] = (code & 15) | neighbour << 4;
+  __half* scales = reinterpret_cast<__half*>(row + (kKeyTile - token) * cache.row_bytes);
+  if (d % kScaleGroup == 0) scales[(token * blockDim.x + d) / kScaleGroup] = scale;
+}
 
 KERNEL __launch_bounds__(kMaxHeadDim) attend_append(const __grid_constant__ AttentionArgs args) {
-  __shared__ float weighted[kMaxHeadDim], warp_sums[kMaxHeadDim / kWarp];
+  __shared__ float weighted[kMaxHeadDim];
   const Column& column = args.step.columns[blockIdx.x];
   const int d = threadIdx.x, head = blockIdx.y, pairs = args.rotary_pairs;
   const bool is_query = head < args.heads, is_value = head >= args.heads + args.kv_heads;
-
-  bf16* out = args.queries + (size_t(blockIdx.x) * args.heads + head) * args.padded_dim;
-  if (!is_query) {
-    const int kv_head = (head - args.heads) % args.kv_heads;
-    out = (is_value ? args.values : args.keys) + cache_offset(args, args.step.spans[column.span], kv_head, column.index);
-  }
+  const size_t tile =
+      is_query ? 0 : cache_tile(args, args.step.spans[column.span].first_page, (head - args.heads) % args.kv_heads, column.index);
   const float* norm = is_value ? nullptr : is_query ? args.query_norm : args.key_norm;
   const float weight = norm && d < args.head_dim ? norm[d] : 1.0f;
 
@@ -34,16 +62,13 @@ KERNEL __launch_bounds__(kMaxHeadDim) attend_append(const __grid_constant__ Atte
   const int source_head = is_value && args.gated ? head + args.heads : head;
   const float x = d < args.head_dim ? args.in[size_t(blockIdx.x) * args.in_stride + source_head * args.head_dim + d] : 0;
   weighted[d] = x * weight;
-  const float squares = lane_sum(x * x);
-  if (lane_id() == 0) warp_sums[d / kWarp] = squares;
-  __syncthreads();
+  const float squares = block_sum(x * x);
 
   float result = weighted[d];
   if (rotates) result = result * cosine + (d < pairs ? -weighted[d + pairs] : weighted[d - pairs]) * sine;
-  if (norm) {
-    float total = 0;
-    for (int w = 0; w < blockDim.x / kWarp; w++) total += warp_sums[w];
-    result *= rsqrtf(total / args.head_dim + (is_query ? args.query_eps : args.key_eps));
-  }
-  out[d] = result;
+  if (norm) result *= rsqrtf(squares / args.head_dim + (is_query ? args.query_eps : args.key_eps));
+  const Cache& cache = is_value ? args.values : args.keys;
+  result = hadamard(result, cache.rotation);
+  if (is_query) args.queries[(size_t(blockIdx.x) * args.heads + head) * args.padded_dim + d] = result;
+  else store_in_cache(cache, tile, column.index % kKeyTile, result);
 }

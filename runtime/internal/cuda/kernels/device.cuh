@@ -13,6 +13,9 @@ using bf16 = __nv_bfloat16;
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFFu;
 
+// The shared memory that a launch asks for.
+extern __shared__ __align__(16) uint8_t shared[];
+
 // From sm_90 on a kernel may start before the previous one ends, to fetch what
 // does not depend on it. Every thread must call wait_for_previous before it
 // touches anything that a kernel of the same step reads or writes, and before it
@@ -100,6 +103,36 @@ DEVICE uint32_t pair_fma(uint32_t a, uint32_t b, uint32_t c) {
   return result;
 }
 
+// (value & mask) | rest, in one instruction.
+DEVICE uint32_t mask_into(uint32_t value, uint32_t mask, uint32_t rest) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(value), "r"(mask), "r"(rest));
+  return result;
+}
+
+constexpr uint32_t kBothHalves = 0x00010001u;
+
+// Widens the small float in the low bits of each half exactly: its fields move to
+// their places in a BF16, and a power of two makes up for the exponent's bias.
+template <int kExponentBits, int kMantissaBits>
+DEVICE uint32_t widen_pair(uint32_t codes) {
+  constexpr int kBits = kExponentBits + kMantissaBits, kBias = (1 << (kExponentBits - 1)) - 1;
+  const uint32_t magnitude = codes << (7 - kMantissaBits) & (((1u << kBits) - 1) << (7 - kMantissaBits)) * kBothHalves;
+  return pair_fma(mask_into(codes << (15 - kBits), 0x8000 * kBothHalves, magnitude), ((254 - kBias) << 7) * kBothHalves, 0);
+}
+
+// Writes to a buffer that is FP32, or BF16 if it is an operand.
+struct Target {
+  void* values;
+  int stride;
+  int operand;
+
+  DEVICE void set(size_t column, int i, float value) const {
+    if (operand) static_cast<bf16*>(values)[column * stride + i] = value;
+    else static_cast<float*>(values)[column * stride + i] = value;
+  }
+};
+
 // Sums over each aligned group of kLanes lanes; all of them get the result.
 template <int kLanes = kWarp>
 DEVICE float lane_sum(float value) {
@@ -113,6 +146,31 @@ DEVICE T lane_max(T value) {
 #pragma unroll
   for (int step = kLanes / 2; step > 0; step /= 2) value = max(value, __shfl_xor_sync(kAllLanes, value, step));
   return value;
+}
+
+// Sums over the block; every thread gets the result.
+DEVICE float block_sum(float value) {
+  __shared__ float warp_sums[kWarp];
+  value = lane_sum(value);
+  if (lane_id() == 0) warp_sums[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = lane_sum(lane_id() < blockDim.x / kWarp ? warp_sums[lane_id()] : 0.0f);
+  __syncthreads();
+  return value;
+}
+
+// Maps floats to integers that compare in the same order. Adding zero makes -0 tie with +0.
+DEVICE uint32_t ordered_bits(float value) {
+  const uint32_t bits = __float_as_uint(value + 0.0f);
+  return bits >> 31 ? ~bits : bits | 1u << 31;
+}
+
+DEVICE float from_ordered_bits(uint32_t bits) { return __uint_as_float(bits >> 31 ? bits ^ 1u << 31 : ~bits); }
+
+DEVICE float fast_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
 }
 
 DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(fminf(-x, 80.0f))); }

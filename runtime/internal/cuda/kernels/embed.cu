@@ -11,17 +11,16 @@ struct EmbedArgs {
   const Column* columns;
   float* x;  // [columns, hidden]
   int hidden;
-  int width;  // hidden, padded to 128
 };
 
-template <int kBits>
+template <int kFormat>
 DEVICE void embed_row(const EmbedArgs& args, int row) {
-  using L = Layout<kBits>;
-  const int tile_chunks = args.width / L::kColumns, quarter = threadIdx.x % 4;
+  using L = Layout<kFormat>;
+  const int tile_chunks = args.table.width / L::kColumns, quarter = threadIdx.x % 4;
   const bool lower = row % kTileRows >= 8;
   float* x = args.x + size_t(blockIdx.x) * args.hidden;
   for (int k = threadIdx.x / 4; k < tile_chunks; k += blockDim.x / 4) {
-    Chunk<kBits> chunk;
+    Chunk<kFormat> chunk;
     chunk.load(args.table.tiles + (size_t(row / kTileRows) * tile_chunks + k) * L::kBytes, row % 8 * 4 + quarter);
 #pragma unroll
     for (int pair = 0; pair < L::kPairs; pair++) {

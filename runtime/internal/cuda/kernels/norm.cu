@@ -1,4 +1,5 @@
-// rms_norm: out = x / sqrt(mean(x^2) + eps) * weight, from FP32 to a BF16 operand.
+// norm_columns: out = the RMS norm of x, its layer norm if there is a bias, or x itself if
+// there is no weight. Values from hidden to width are set to zero.
 //
 // Launch: one block of kNormThreads per column. Bound by latency, so the usual
 // widths are read once and held in registers, and the weight is fetched early.
@@ -9,43 +10,54 @@ constexpr int kNormThreads = 512;
 constexpr int kNormHeld = 10;  // values per thread
 
 struct NormArgs {
-  const float* x;       // [columns, hidden]
-  const float* weight;  // [hidden]
-  bf16* out;            // [columns, width]
-  int hidden;
-  int width;  // hidden, padded to 128
+  Target out;
+  const float* x;              // [columns, hidden]
+  const float *weight, *bias;  // [hidden]
+  int hidden, width;
   float eps;
 };
 
-KERNEL __launch_bounds__(kNormThreads) rms_norm(const __grid_constant__ NormArgs args) {
-  __shared__ float warp_sums[kNormThreads / kWarp];
-  const float* x = args.x + size_t(blockIdx.x) * args.hidden;
-  bf16* out = args.out + size_t(blockIdx.x) * args.width;
-  const auto at = [&](const float* values, int i) { return i < args.hidden ? values[i] : 0.0f; };
-  const int first_unheld = kNormHeld * kNormThreads + threadIdx.x;
-
+DEVICE void held_rms_norm(const NormArgs& args, const float* x) {
+  const auto at = [&](const float* values, int j) {
+    const int i = j * kNormThreads + threadIdx.x;
+    return i < args.hidden ? values[i] : 0.0f;
+  };
   float held[kNormHeld], squares = 0;
 #pragma unroll
-  for (int j = 0; j < kNormHeld; j++) held[j] = at(args.weight, j * kNormThreads + threadIdx.x);
+  for (int j = 0; j < kNormHeld; j++) held[j] = at(args.weight, j);
   follow_previous();
 #pragma unroll
   for (int j = 0; j < kNormHeld; j++) {
-    const float value = at(x, j * kNormThreads + threadIdx.x);
+    const float value = at(x, j);
     squares = fmaf(value, value, squares);
     held[j] *= value;
   }
-  for (int i = first_unheld; i < args.hidden; i += kNormThreads) squares = fmaf(x[i], x[i], squares);
-
-  squares = lane_sum(squares);
-  if (lane_id() == 0) warp_sums[threadIdx.x / kWarp] = squares;
-  __syncthreads();
-  squares = lane_sum<kNormThreads / kWarp>(warp_sums[lane_id() % (kNormThreads / kWarp)]);
-  const float scale = rsqrtf(squares / args.hidden + args.eps);
-
+  const float scale = rsqrtf(block_sum(squares) / args.hidden + args.eps);
 #pragma unroll
   for (int j = 0; j < kNormHeld; j++) {
     const int i = j * kNormThreads + threadIdx.x;
-    if (i < args.width) out[i] = held[j] * scale;
+    if (i < args.width) args.out.set(blockIdx.x, i, held[j] * scale);
   }
-  for (int i = first_unheld; i < args.width; i += kNormThreads) out[i] = at(x, i) * at(args.weight, i) * scale;
+}
+
+DEVICE void any_norm(const NormArgs& args, const float* x) {
+  const auto mean_of = [&](auto f) {
+    float sum = 0;
+    for (int i = threadIdx.x; i < args.hidden; i += kNormThreads) sum += f(x[i]);
+    return block_sum(sum) / args.hidden;
+  };
+  follow_previous();
+  const float mean = args.bias ? mean_of([](float v) { return v; }) : 0;
+  const float scale = args.weight ? rsqrtf(mean_of([&](float v) { return (v - mean) * (v - mean); }) + args.eps) : 1;
+  for (int i = threadIdx.x; i < args.width; i += kNormThreads) {
+    float value = i < args.hidden ? x[i] : 0;
+    if (i < args.hidden && args.weight) value = (value - mean) * scale * args.weight[i] + (args.bias ? args.bias[i] : 0);
+    args.out.set(blockIdx.x, i, value);
+  }
+}
+
+KERNEL __launch_bounds__(kNormThreads, 3) norm_columns(const __grid_constant__ NormArgs args) {
+  const float* x = args.x + size_t(blockIdx.x) * args.hidden;
+  if (args.weight && !args.bias && args.width <= kNormHeld * kNormThreads) held_rms_norm(args, x);
+  else any_norm(args, x);
 }

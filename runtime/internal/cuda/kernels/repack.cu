@@ -7,7 +7,7 @@
 
 struct RepackArgs {
   const uint8_t *base, *high;
-  const uint16_t* scales;
+  const uint8_t* scales;  // NVFP4's in rows, [rows, columns / 16]
   uint8_t* tiles;
   int format;
   int fp32;  // the source of a BF16 segment has 4-byte values
@@ -15,29 +15,32 @@ struct RepackArgs {
   int width;      // columns, padded to 128
   int first_row;  // in the segment
   int half;       // for a gated matrix 0 (gate) or 1 (up); otherwise -1
+  float factor;   // of NVFP4: one over its divisor
 };
 
 // The bits that the device layout keeps for one weight.
-template <int kBits>
+template <int kFormat>
 DEVICE uint32_t stored_bits(const RepackArgs& args, size_t row, int k) {
-  if constexpr (kBits == kBF16) {
+  if constexpr (kFormat == kBF16 || Layout<kFormat>::kRowFactor) {
     if (k >= args.columns) return 0;
     const size_t i = row * args.columns + k;
+    if (kFormat == kFP8) return args.base[i];
+    if (kFormat == kNVFP4) return args.base[i / 2] >> (i % 2 * 4) & 15;
     if (args.fp32) return make_pair(reinterpret_cast<const float*>(args.base)[i], 0.0f);
     return reinterpret_cast<const uint16_t*>(args.base)[i];
   } else {
     const size_t i = row * args.width + k;
-    if (kBits == kQ8) return args.base[i];
+    if (kFormat == kQ8) return args.base[i];
     uint32_t code = args.base[i / 2] >> (i % 2 * 4) & 15;
-    if (kBits == kQ5) code |= (args.high[i / 8] >> (i % 8) & 1) << 4;
-    if (kBits == kQ6) code |= (args.high[i / 4] >> (i % 4 * 2) & 3) << 4;
-    return code ^ 1 << (kBits - 1);
+    if (kFormat == kQ5) code |= (args.high[i / 8] >> (i % 8) & 1) << 4;
+    if (kFormat == kQ6) code |= (args.high[i / 4] >> (i % 4 * 2) & 3) << 4;
+    return code ^ 1 << (kFormat - 1);
   }
 }
 
-template <int kBits>
+template <int kFormat>
 DEVICE void repack_quarter(const RepackArgs& args) {
-  using L = Layout<kBits>;
+  using L = Layout<kFormat>;
   const int tile_chunks = args.width / L::kColumns;
   const int thread = blockIdx.x * blockDim.x + threadIdx.x;
   const int quarter = thread % 4, k = thread / 4 % tile_chunks, row = thread / 4 / tile_chunks;
@@ -47,10 +50,10 @@ DEVICE void repack_quarter(const RepackArgs& args) {
 #pragma unroll
   for (int pair = 0; pair < L::kPairs; pair++) {
     const int column = k * L::kColumns + pair / 4 * kRunColumns + 8 * quarter + pair % 4 * 2;
-    const uint32_t bits = stored_bits<kBits>(args, row, column) | stored_bits<kBits>(args, row, column + 1) << 16;
+    const uint32_t bits = stored_bits<kFormat>(args, row, column) | stored_bits<kFormat>(args, row, column + 1) << 16;
 #pragma unroll
-    for (int i = 0; i < Fields<kBits>::count(pair); i++) {
-      const Field f = Fields<kBits>::get(pair, i);
+    for (int i = 0; i < Fields<kFormat>::count(pair); i++) {
+      const Field f = Fields<kFormat>::get(pair, i);
       words[f.word] |= (bits >> f.place & ((1u << f.bits) - 1) * kBothHalves) << f.shift;
     }
   }
@@ -61,9 +64,16 @@ DEVICE void repack_quarter(const RepackArgs& args) {
   uint8_t* chunk = args.tiles + (tile * tile_chunks + k) * L::kBytes;
 #pragma unroll
   for (int i = 0; i < L::kWords; i++) *reinterpret_cast<uint32_t*>(chunk + L::word_offset(lane, half, i)) = words[i];
-  if (quarter < L::kScales) {
+  const uint16_t* scales = reinterpret_cast<const uint16_t*>(args.scales);
+  if (L::kRowFactor && quarter == 0) {
+    *reinterpret_cast<float*>(chunk + L::scale_offset(lane, 0, half)) = kFormat == kFP8 ? pair_first(scales[row]) : args.factor;
+  } else if (!L::kRowFactor && quarter < L::kScales) {
     *reinterpret_cast<uint16_t*>(chunk + L::scale_offset(lane, half, quarter)) =
-        args.scales[(size_t(row) * tile_chunks + k) * L::kScales + quarter];
+        scales[(size_t(row) * tile_chunks + k) * L::kScales + quarter];
+  }
+  for (int run = 0; kFormat == kNVFP4 && quarter % 2 == 0 && run < L::kRuns; run++) {
+    const int blocks = args.columns / 16, block = (k * L::kRuns + run) * 2 + quarter / 2;
+    chunk[L::block_scales_offset(lane, half) + run] = block < blocks ? args.scales[size_t(row) * blocks + block] : 0;
   }
 }
 

@@ -1,4 +1,5 @@
-// sample_slices, sample_draw: choose a token as backend.Draw describes.
+// sample_count, sample_slices, sample_draw: choose tokens as backend.Draw
+// describes. sample_shortlist lists the best ones in place of drawing.
 //
 // A token's penalized logit and its id make one 64-bit key that sorts in the
 // sampler's order. sample_slices finds the best key of each slice of the
@@ -6,8 +7,9 @@
 // sample_draw looks into k slices only and sorts the few keys above the floor.
 // A k beyond the number of slices makes it sort the whole vocabulary.
 //
-// Launch: sample_slices one block per slice (x) and draw (y); sample_draw one
-// block per draw. Bound by latency.
+// Launch: sample_count one block per span; sample_slices one per slice (x) and
+// draw (y); the others one per set of scratch memory, taking the draws in turn.
+// Bound by latency.
 
 #include "device.cuh"
 #include "step.cuh"
@@ -20,42 +22,57 @@ constexpr int kDrawThreads = 1024;
 constexpr Key kNoKey = 0, kNonFiniteKey = ~Key{0};
 
 struct SampleArgs {
-  const Draw* draws;
+  Step step;
+  const Draw* draws;    // null for a shortlist, which takes each output as it is
   const float* logits;  // [outputs, stride]
   int* counts;          // [slot, tokens]
   Key* slice_keys;      // [draws, kSlices]
-  Key* candidates;      // [draws, capacity]
-  double* running;      // [draws, capacity]: sums of the sorted candidates' weights
+  Key* candidates;      // [blocks, capacity]
+  double* running;      // [blocks, capacity]: sums of the sorted candidates' weights
   int* drawn;           // [draws], in host memory
+  float* shortlist;     // [outputs, ids | logits]
   int tokens, stride;
   int capacity;  // a power of two, at least tokens
   int slice_tokens;
+  int draw_count;
+  int listed;  // the length of a shortlist
 };
 
+DEVICE Draw draw_at(const SampleArgs& args, int i) { return args.draws ? args.draws[i] : Draw{0, i, -1}; }
+
 DEVICE Key key_of(const SampleArgs& args, const Draw& draw, int token) {
-  const int count = args.counts[size_t(draw.slot) * args.tokens + token];
-  const float logit = args.logits[size_t(draw.output) * args.stride + token];
+  float logit = args.logits[size_t(draw.output) * args.stride + token];
   if (!isfinite(logit)) return kNonFiniteKey;
-  // Adding zero makes -0 tie with +0.
-  const uint32_t bits = __float_as_uint(logit - (count > 0 ? draw.presence : 0) - __fmul_rn(draw.frequency, count) + 0.0f);
-  return Key(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~uint32_t(token);
+  if (draw.mask >= 0 && !(args.step.pages[draw.mask + token / 32] >> token % 32 & 1)) return kNoKey;
+  if (draw.presence != 0 || draw.frequency != 0) {
+    int count = args.counts[size_t(draw.slot) * args.tokens + token];
+    for (int i = 0; i < draw.drafts; i++) count += args.step.columns[draw.first_draft + i].token == token;
+    logit = logit - (count > 0 ? draw.presence : 0) - __fmul_rn(draw.frequency, count);
+  }
+  return Key(ordered_bits(logit)) << 32 | ~uint32_t(token);
 }
 
-DEVICE int token_of(Key key) { return ~uint32_t(key); }
+DEVICE int token_of(Key key) { return key == kNoKey || key == kNonFiniteKey ? -1 : ~int(key); }
+DEVICE float logit_of(Key key) { return from_ordered_bits(key >> 32); }
 
-DEVICE float logit_of(Key key) {
-  const uint32_t bits = key >> 32;
-  return __uint_as_float(bits >> 31 ? bits ^ 1u << 31 : ~bits);
+KERNEL sample_count(const __grid_constant__ SampleArgs args) {
+  const Span& span = args.step.spans[blockIdx.x];
+  int* counts = args.counts + size_t(span.slot) * args.tokens;
+  follow_previous();
+  if (span.reset_counts) {
+    for (int token = threadIdx.x; token < args.tokens; token += blockDim.x) counts[token] = 0;
+  }
+  __syncthreads();
+  if (threadIdx.x < span.counted_count && unsigned(span.counted[threadIdx.x]) < args.tokens) atomicAdd(counts + span.counted[threadIdx.x], 1);
 }
 
 KERNEL __launch_bounds__(kSliceThreads) sample_slices(const __grid_constant__ SampleArgs args) {
   __shared__ Key warp_best[kSliceThreads / kWarp];
-  const Draw draw = args.draws[blockIdx.y];
+  const Draw draw = draw_at(args, blockIdx.y);
   follow_previous();
   Key best = kNoKey;
   const int end = min(args.tokens, int(blockIdx.x + 1) * args.slice_tokens);
   for (int token = blockIdx.x * args.slice_tokens + threadIdx.x; token < end; token += kSliceThreads) {
-    if (draw.first) args.counts[size_t(draw.slot) * args.tokens + token] = 0;
     best = max(best, key_of(args, draw, token));
   }
   best = lane_max(best);
@@ -93,8 +110,8 @@ DEVICE int count_where(int count, Predicate holds) {
   return total;
 }
 
-// Puts at least the top_k best keys in candidates, sorted.
-DEVICE void collect_candidates(Key* candidates, const SampleArgs& args, const Draw& draw, const Key* sorted_slices, int top_k) {
+// Puts the top_k best keys first in candidates, sorted, and returns how many there are.
+DEVICE int collect_candidates(Key* candidates, const SampleArgs& args, const Draw& draw, const Key* sorted_slices, int top_k) {
   __shared__ int count;
   if (threadIdx.x == 0) count = 0;
   __syncthreads();
@@ -104,10 +121,11 @@ DEVICE void collect_candidates(Key* candidates, const SampleArgs& args, const Dr
     const int token = token_of(slice) / args.slice_tokens * args.slice_tokens + i % args.slice_tokens;
     if (slice == kNoKey || token >= args.tokens) continue;
     const Key key = key_of(args, draw, token);
-    if (key >= floor) candidates[atomicAdd(&count, 1)] = key;
+    if (key >= floor && key != kNoKey) candidates[atomicAdd(&count, 1)] = key;
   }
   __syncthreads();
   sort_keys(candidates, count);
+  return min(count, top_k);
 }
 
 // Draws among the top_k sorted candidates.
@@ -133,21 +151,38 @@ DEVICE Key draw_from(const Key* candidates, double* running, const Draw& draw, i
   return candidates[count_where(kept - 1, [&](int i) { return running[i] <= target; })];
 }
 
-KERNEL __launch_bounds__(kDrawThreads) sample_draw(const __grid_constant__ SampleArgs args) {
+// Calls finish(i, draw, slices, candidates) for each of the block's draws, with
+// the slices' best keys sorted.
+template <class Finish>
+DEVICE void for_each_draw(const SampleArgs& args, Finish finish) {
   __shared__ Key slices[kSlices];
-  const Draw draw = args.draws[blockIdx.x];
   follow_previous();
-  if (threadIdx.x < kSlices) slices[threadIdx.x] = args.slice_keys[blockIdx.x * kSlices + threadIdx.x];
-  sort_keys(slices, kSlices);
-
-  Key chosen = slices[0];
-  if (chosen != kNonFiniteKey && draw.temperature > 0) {
-    const int top_k = min(draw.top_k, args.tokens);
-    Key* candidates = args.candidates + size_t(blockIdx.x) * args.capacity;
-    collect_candidates(candidates, args, draw, slices, top_k);
-    chosen = draw_from(candidates, args.running + size_t(blockIdx.x) * args.capacity, draw, top_k);
+  for (int i = blockIdx.x; i < args.draw_count; i += gridDim.x) {
+    if (threadIdx.x < kSlices) slices[threadIdx.x] = args.slice_keys[i * kSlices + threadIdx.x];
+    sort_keys(slices, kSlices);
+    finish(i, draw_at(args, i), slices, args.candidates + size_t(blockIdx.x) * args.capacity);
+    __syncthreads();
   }
-  if (threadIdx.x != 0) return;
-  args.drawn[blockIdx.x] = chosen == kNonFiniteKey ? -1 : token_of(chosen);
-  if (chosen != kNonFiniteKey) args.counts[size_t(draw.slot) * args.tokens + token_of(chosen)]++;
+}
+
+KERNEL __launch_bounds__(kDrawThreads, 1) sample_draw(const __grid_constant__ SampleArgs args) {
+  for_each_draw(args, [&](int i, const Draw& draw, const Key* slices, Key* candidates) {
+    Key chosen = slices[0];
+    if (token_of(chosen) >= 0 && draw.temperature > 0) {
+      const int top_k = collect_candidates(candidates, args, draw, slices, min(draw.top_k, args.tokens));
+      chosen = draw_from(candidates, args.running + size_t(blockIdx.x) * args.capacity, draw, top_k);
+    }
+    if (threadIdx.x == 0) args.drawn[i] = token_of(chosen);
+  });
+}
+
+KERNEL __launch_bounds__(kDrawThreads) sample_shortlist(const __grid_constant__ SampleArgs args) {
+  for_each_draw(args, [&](int i, const Draw& draw, const Key* slices, Key* candidates) {
+    const bool finite = slices[0] != kNonFiniteKey;
+    if (finite) collect_candidates(candidates, args, draw, slices, args.listed);
+    if (threadIdx.x >= args.listed) return;
+    const Key key = finite ? candidates[threadIdx.x] : kNonFiniteKey;
+    args.shortlist[2 * i * args.listed + threadIdx.x] = token_of(key);
+    args.shortlist[(2 * i + 1) * args.listed + threadIdx.x] = logit_of(key);
+  });
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 constexpr int kPageTokens = 64;
+constexpr int kMaxTentative = 16;
 
 struct Span {
   int slot;
@@ -10,6 +11,10 @@ struct Span {
   int first_column;
   int columns;
   int first_page;  // where its page table begins in Step::pages
+  int source;
+  int tentative, replay;
+  int reset_counts, counted_count;
+  int counted[kMaxTentative];
 };
 
 struct Column {
@@ -22,7 +27,8 @@ struct Column {
 struct Draw {
   int slot;
   int output;  // the column of logits
-  int first;
+  int mask;    // where its words begin in Step::pages, or -1
+  int first_draft, drafts;  // the columns whose tokens count as drawn
   int top_k;
   float temperature, top_p, min_p, presence, frequency, uniform;
 };
@@ -30,5 +36,5 @@ struct Draw {
 struct Step {
   const Span* spans;
   const Column* columns;
-  const int* pages;
+  const int* pages;  // the page tables, then the masks
 };

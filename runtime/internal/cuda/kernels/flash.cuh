@@ -1,0 +1,140 @@
+// What the two flash attention kernels share. They score a span's queries against
+// one split of its cached keys, and leave unnormalized partial sums.
+//
+// The MMA rows are (token, query head) for all heads of one KV head, so that the
+// cache is read once for them. Softmax is online, in base 2 and FP32.
+#pragma once
+
+#include "attention.cuh"
+
+constexpr float kNoScore = -1e30f;  // finite, so that differences are too
+
+// kRows rows of BF16 in shared memory, as slabs of 64 values whose 16-byte vectors
+// are swizzled by the row.
+template <int kRows, int kDim>
+struct SharedRows {
+  static constexpr int kVectors = kDim / 8, kSlabBytes = kRows * 128, kBytes = kRows * kDim * 2;
+  uint32_t address;
+
+  DEVICE uint32_t at(int row, int vector) const { return address + vector / 8 * kSlabBytes + row * 128 + ((vector ^ row) & 7) * 16; }
+
+  // Starts to fill the rows from source(row); those from valid_rows on become zero.
+  template <int kThreads, class Source>
+  DEVICE void fill(int valid_rows, Source source) const {
+    const int vector = threadIdx.x % kVectors;
+#pragma unroll
+    for (int i = 0; i < kRows; i += kThreads / kVectors) {
+      const int row = i + threadIdx.x / kVectors;
+      copy_async(at(row, vector), source(row) + 8 * vector, row < valid_rows);
+    }
+  }
+};
+
+// The rows of one block. Launch: x row blocks, y KV heads by splits, z spans.
+template <int kRows>
+struct QueryBlock {
+  const AttentionArgs& args;
+  const Span& span;
+  int group, kv_head, split, first_row, rows;
+  KeyRange keys;  // that any of its rows sees
+
+  // Later rows see more keys, so their blocks go first.
+  DEVICE explicit QueryBlock(const AttentionArgs& args)
+      : args(args),
+        span(args.step.spans[blockIdx.z]),
+        group(args.heads / args.kv_heads),
+        kv_head(blockIdx.y % args.kv_heads),
+        split(blockIdx.y / args.kv_heads),
+        first_row((gridDim.x - 1 - blockIdx.x) * kRows),
+        rows(min(kRows, span.columns * group - first_row)),
+        keys{keys_of(0).first, rows > 0 ? keys_of(rows - 1).last : -1} {}
+
+  DEVICE KeyRange keys_of(int row) const { return visible_keys(args, span, span.start + (first_row + row) / group); }
+
+  DEVICE size_t head_of(int row) const {
+    return size_t(span.first_column + (first_row + row) / group) * args.heads + kv_head * group + (first_row + row) % group;
+  }
+
+  template <int kThreads, int kDim>
+  DEVICE void fetch_queries(SharedRows<kRows, kDim> to) const {
+    to.template fill<kThreads>(rows, [&](int row) { return args.queries + head_of(min(row, rows - 1)) * kDim; });
+  }
+
+  // Starts to copy BF16 keys and values from first_key on, inside one page. What
+  // lies past the last key may be anything, so it is replaced by zeros.
+  template <int kThreads, int kKeys, int kDim>
+  DEVICE void fetch_keys(SharedRows<kKeys, kDim> to_keys, SharedRows<kKeys, kDim> to_values, size_t tile, int first_key) const {
+    const bf16* from_keys = reinterpret_cast<const bf16*>(args.keys.tiles) + tile * kKeyTile * kDim;
+    const bf16* from_values = reinterpret_cast<const bf16*>(args.values.tiles) + tile * kKeyTile * kDim;
+    to_keys.template fill<kThreads>(keys.last + 1 - first_key, [&](int row) { return from_keys + row * kDim; });
+    to_values.template fill<kThreads>(keys.last + 1 - first_key, [&](int row) { return from_values + row * kDim; });
+  }
+
+  // Past the last key it gives the last tile, so that it can be asked ahead.
+  DEVICE size_t tile_of(int key) const { return cache_tile(args, span.first_page, kv_head, min(key, keys.last)); }
+};
+
+// A warp's 16 rows. A lane keeps the figures of rows g ("half" 0) and g + 8.
+template <int kDim, int kKeys>
+struct RunningAttention {
+  using Scores = float[kKeys / 8][4];
+  using Weights = uint32_t[kKeys / 16][4];  // A operands
+
+  float sum[kDim / 8][4] = {};
+  float top[2] = {kNoScore, kNoScore};
+  float weight[2] = {};  // this lane's part of the softmax denominator
+  KeyRange visible[2];
+
+  template <int kRows>
+  DEVICE explicit RunningAttention(const QueryBlock<kRows>& block) : visible{block.keys_of(row(0)), block.keys_of(row(1))} {}
+
+  static DEVICE int row(int half) { return threadIdx.x / kWarp * 16 + 8 * half + lane_id() / 4; }
+
+  // Turns scores into weights, and rescales what has been summed to the new top score.
+  DEVICE void soften(Weights& weights, Scores& score, int first_key, float score_scale) {
+    if (__any_sync(kAllLanes, visible[1].first > first_key || visible[0].last < first_key + kKeys - 1)) mask(score, first_key);
+    float decay[2];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      float best = -INFINITY;
+#pragma unroll
+      for (int set = 0; set < kKeys / 8; set++) best = fmaxf(best, fmaxf(score[set][2 * half], score[set][2 * half + 1]));
+      const float new_top = fmaxf(top[half], lane_max<4>(best) * score_scale);
+      decay[half] = fast_exp2(top[half] - new_top);
+      top[half] = new_top;
+      weight[half] *= decay[half];
+#pragma unroll
+      for (int set = 0; set < kKeys / 8; set++) {
+        const float first = fast_exp2(fmaf(score[set][2 * half], score_scale, -new_top));
+        const float second = fast_exp2(fmaf(score[set][2 * half + 1], score_scale, -new_top));
+        weights[set / 2][set % 2 * 2 + half] = make_pair(first, second);
+        weight[half] += first + second;
+      }
+    }
+    if (!__any_sync(kAllLanes, decay[0] != 1 || decay[1] != 1)) return;
+#pragma unroll
+    for (int i = 0; i < kDim / 2; i++) sum[i / 4][i % 4] *= decay[i % 4 / 2];
+  }
+
+  DEVICE void mask(Scores& score, int first_key) const {
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; i++) {
+      const int key = first_key + i / 4 * 8 + lane_id() % 4 * 2 + i % 2;
+      if (key < visible[i % 4 / 2].first || key > visible[i % 4 / 2].last) score[i / 4][i % 4] = -INFINITY;
+    }
+  }
+
+  template <int kRows>
+  DEVICE void write(const QueryBlock<kRows>& block) const {
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const float total = lane_sum<4>(weight[half]);
+      if (row(half) >= block.rows) continue;
+      const size_t partial = block.head_of(row(half)) * block.args.splits + block.split;
+      if (lane_id() % 4 == 0) block.args.partial_weights[partial] = make_float2(top[half], total);
+      float2* sums = reinterpret_cast<float2*>(block.args.partial_sums + partial * kDim) + lane_id() % 4;
+#pragma unroll
+      for (int v = 0; v < kDim / 8; v++) sums[4 * v] = make_float2(sum[v][2 * half], sum[v][2 * half + 1]);
+    }
+  }
+};
