@@ -75,7 +75,7 @@ build:
 
 func TestBuildErrors(t *testing.T) {
 	for build, want := range map[string]string{
-		"modle: a":                                    `did you mean "model"?`,
+		"modell: a":                                   `did you mean "model"?`,
 		"model: {}":                                   "exactly one of from, required",
 		"model: {from: a, required: b}":               "exactly one of from, required",
 		"model: {from: ./a, revision: b}":             "revision needs a from that is on the Hub",

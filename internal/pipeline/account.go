@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"ninferkit/internal/arch"
 	"ninferkit/internal/checkpoint"
@@ -17,7 +18,8 @@ import (
 // must have run with contradicts the config; the user is told of the others,
 // once all that is needed has been found.
 func (c *conversion) account(s *source, complete bool) (errs []error) {
-	used, expected := map[string]bool{}, map[string]bool{} // by role
+	used := map[string]bool{} // by role
+	expected := sync.OnceValue(c.expectedRoles)
 	var unindexed []string
 	for name := range s.used {
 		used[checkpoint.Role(name)] = true
@@ -29,9 +31,6 @@ func (c *conversion) account(s *source, complete bool) (errs []error) {
 	for _, file := range slices.Compact(unindexed) {
 		c.notef("using tensors of %s that the index does not list", s.Path(file))
 	}
-	for _, p := range c.model.Parameters() {
-		expected[checkpoint.Role(p.Source.Name)], expected[checkpoint.Role(p.Source.Unstacked)] = true, true
-	}
 	var strays []string
 	for _, name := range s.unused() {
 		role := checkpoint.Role(name)
@@ -39,7 +38,7 @@ func (c *conversion) account(s *source, complete bool) (errs []error) {
 		switch claim := c.contradiction(s, role); {
 		case claim != "":
 			return []error{fmt.Errorf("%s has the tensor %q, but its config says %s; supply the config that belongs to these weights", s.location, name, claim)}
-		case expected[role], strings.HasPrefix(role, "mtp.") && !c.model.MTP, strings.HasPrefix(role, "visual.") && c.model.Vision == nil:
+		case strings.HasPrefix(role, "mtp.") && !c.model.MTP, strings.HasPrefix(role, "visual.") && c.model.Vision == nil, expected()[role]:
 		case isBias && used[module+".weight"]:
 			return []error{fmt.Errorf("%s has the bias %q, for which the architecture has no place; the model would not be the same without it", s.location, name)}
 		case role == "lm_head.weight" && used["embed_tokens.weight"]:
@@ -55,6 +54,15 @@ func (c *conversion) account(s *source, complete bool) (errs []error) {
 		c.notef("%s also holds a LoRA adapter, which is not applied; merge it first if you want it", s.location)
 	}
 	return errs
+}
+
+// expectedRoles includes the tensors that a rule takes from another source.
+func (c *conversion) expectedRoles() map[string]bool {
+	roles := map[string]bool{}
+	for _, p := range c.model.Parameters() {
+		roles[checkpoint.Role(p.Source.Name)], roles[checkpoint.Role(p.Source.Unstacked)] = true, true
+	}
+	return roles
 }
 
 // isWhole reports whether a source is the one whose config describes its component.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ninferkit/internal/arch"
+	"ninferkit/internal/checkpoint"
 )
 
 // addDrafters reads the config of each selected drafter from the source of its name.
@@ -33,7 +34,7 @@ func (c *conversion) addDrafter(ctx context.Context, name string) error {
 		return err
 	}
 	if err := c.model.AddDrafter(name, config); err != nil {
-		return fmt.Errorf("%s: %w", s.location, err)
+		return fmt.Errorf("%s: %w", s.Path(checkpoint.ConfigName), err)
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (c *conversion) describedModel(ctx context.Context, s *source, component st
 }
 
 // geometryOf describes what gives a parameter its meaning, beyond its shape.
-func geometryOf(m *arch.Model, p arch.Parameter, s *source) string {
+func geometryOf(m *arch.Model, p *arch.Parameter, s *source) string {
 	for _, d := range m.Drafters() {
 		if a := d.Attention; d.Component == p.Component() {
 			return fmt.Sprintf("%d query and %d key heads of %d over the layers %v", a.Heads, a.KVHeads, a.HeadDim, d.TargetLayers)

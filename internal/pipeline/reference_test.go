@@ -10,7 +10,7 @@ import (
 func TestAReferenceNeedsOnlyTheModelsConfig(t *testing.T) {
 	options := tiny(t, "qwen3_8_27b_a8", "text", "mtp")
 	_, want := convert(t, options)
-	reference := referenceArtifact(t, "qwen3_8_27b", func(_ *testing.T, o *Options) { o.MaxFileBytes = 400000 })
+	reference := referenceArtifact(t, func(_ *testing.T, o *Options) { o.MaxFileBytes = 400000 })
 	options = tiny(t, "qwen3_8_27b_a8", "text", "mtp")
 	options.Model = (&variant{files: map[string]string{"config.json": newVariant(t).files["config.json"]}}).save(t)
 	options.Sources = map[string]string{"reference": reference}
@@ -22,7 +22,7 @@ func TestAReferenceNeedsOnlyTheModelsConfig(t *testing.T) {
 func TestAProposalIsGatheredFromTheReferencesHead(t *testing.T) {
 	options := tiny(t, "qwen3_8_27b_a8", "text", "mtp")
 	withProposal(t, &options)
-	options.Sources = map[string]string{"reference": referenceArtifact(t, "qwen3_8_27b")}
+	options.Sources = map[string]string{"reference": referenceArtifact(t)}
 	options.Override = writeTemp(t, "o.yaml", "{version: 1, rules: [{match: proposal/head, format: fp32}]}")
 	_, file := convert(t, options)
 	head, rows := must(file.Values("text/output_head")), must(file.Values("proposal/head"))
@@ -65,7 +65,7 @@ func TestNVFP4CanBeDecodedOrImportedInPart(t *testing.T) {
 
 func TestRefusesBadImports(t *testing.T) {
 	const up = layer1 + "mlp.up_proj."
-	reference := referenceArtifact(t, "qwen3_8_27b", withProposal)
+	reference := referenceArtifact(t, withProposal)
 	quantized := func(change func(*variant)) map[string]string {
 		v := variantOf(t, "tiny-dense-nvfp4")
 		change(v)

@@ -22,8 +22,8 @@ const (
 
 // A need is a parameter of which some rows come from a source.
 type need struct {
-	arch.Parameter
-	selection recipes.Selection
+	*arch.Parameter
+	selection *recipes.Selection
 }
 
 // A supply is the tensor that holds a parameter, checked against the config,
@@ -40,14 +40,16 @@ type supplies map[plan.Origin]supply
 // tensor needed. It reports all that are missing or unfit together.
 func (c *conversion) findTensors(ctx context.Context) (supplies, error) {
 	needs := map[string][]need{} // by source
-	for i, p := range c.model.Parameters() {
-		for _, selection := range c.choices.Parameters[i].Selections {
+	parameters := c.model.Parameters()
+	for i := range parameters {
+		for j := range c.choices.Parameters[i].Selections {
+			p, selection := &parameters[i], &c.choices.Parameters[i].Selections[j]
 			if p.Name != arch.ProposalTokenIDs || c.copiesProposalFrom(selection.Source) {
 				needs[selection.Source] = append(needs[selection.Source], need{p, selection})
 			}
 		}
 	}
-	found := supplies{}
+	found := make(supplies, len(parameters))
 	var errs []error
 	for _, name := range append([]string{recipes.BaseSource}, slices.Sorted(maps.Keys(c.Sources))...) {
 		switch {
@@ -90,7 +92,7 @@ func (c *conversion) findIn(ctx context.Context, name string, needs []need, foun
 
 func (c *conversion) findInCheckpoint(ctx context.Context, s *source, needs []need, found supplies) []error {
 	var names []string
-	firstUser := map[string]arch.Parameter{}
+	firstUser := map[string]*arch.Parameter{}
 	for _, n := range needs {
 		if _, seen := firstUser[n.Source.Name]; !seen {
 			firstUser[n.Source.Name], names = n.Parameter, append(names, n.Source.Name)
@@ -104,7 +106,7 @@ func (c *conversion) findInCheckpoint(ctx context.Context, s *source, needs []ne
 	for _, name := range missing {
 		delete(firstUser, name)
 	}
-	needs = slices.DeleteFunc(slices.Clone(needs), func(n need) bool { return firstUser[n.Source.Name].Name == "" })
+	needs = slices.DeleteFunc(slices.Clone(needs), func(n need) bool { return firstUser[n.Source.Name] == nil })
 	for _, l := range lookUp(s, needs) {
 		switch {
 		case !errors.Is(l.err, checkpoint.ErrNoTensor):
@@ -142,7 +144,7 @@ func lookUp(s *source, needs []need) []*lookup {
 		switch stack, single := n.Source.Name, n.Source.Unstacked; {
 		case single == "":
 		case !s.Has(stack):
-			n.Source = arch.Source{Tensor: arch.Tensor{Name: single, Shape: n.Shape}}
+			n.Parameter = &arch.Parameter{Name: n.Name, Source: arch.Source{Tensor: arch.Tensor{Name: single, Shape: n.Shape}}}
 		case s.Has(single):
 			twice = fmt.Errorf("%s has both %q and %q, which hold the same expert; remove one", s.location, stack, single)
 		}
@@ -179,7 +181,7 @@ func noTensor(s *source, tensor, parameter string) error {
 
 // explainMissing gives an error for each missing tensor, or one for all those
 // of an optional component of which the source has nothing.
-func explainMissing(s *source, missing []string, firstUser map[string]arch.Parameter) (errs []error) {
+func explainMissing(s *source, missing []string, firstUser map[string]*arch.Parameter) (errs []error) {
 	present := map[string]int{} // tensors, by component
 	for _, p := range firstUser {
 		present[p.Component()]++

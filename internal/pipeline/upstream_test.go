@@ -38,7 +38,7 @@ var upstreamCases = []struct {
 		o.Sources["dflash"] = fixture.Path(t, "models", "tiny-moe-dflash")
 	}, "6660a3864113d2732cb2f06febe2c7b7e2908f6b7ed92cb7d5a460b49dd67da0", "78366b1b59c606056f4a5f717b7d4e52f5f8abbc4a6d8904504898d80fb2eb97"},
 	{"dense-from-reference", "qwen3_8_27b_a8_mtp_q4q5", "text,mtp", func(t *testing.T, o *Options) {
-		o.Sources["reference"] = referenceArtifact(t, "qwen3_8_27b", withProposal)
+		o.Sources["reference"] = referenceArtifact(t, withProposal)
 	}, "d9cc0a193f560dbfda6de390ffbda6214a2386f91228b707cedfba59921573b7", "2253331d8b80128b54a9d106e03826d8abec1e85b8d90de473a3b194a3830bec"},
 	{"dense-nvfp4", "qwen3_6_27b_nvfp4", "text", func(t *testing.T, o *Options) {
 		o.Sources["quantized"] = fixture.Path(t, "models", "tiny-dense-nvfp4")
@@ -59,8 +59,8 @@ func withProposal(t *testing.T, o *Options) {
 }
 
 // referenceArtifact converts the tiny model's text and MTP head, and returns the path.
-func referenceArtifact(t *testing.T, recipe string, flags ...func(*testing.T, *Options)) string {
-	options := tiny(t, recipe, "text", "mtp")
+func referenceArtifact(t *testing.T, flags ...func(*testing.T, *Options)) string {
+	options := tiny(t, "qwen3_8_27b", "text", "mtp")
 	options.Out = filepath.Join(t.TempDir(), "dense-q8.ninfer")
 	for _, flag := range flags {
 		flag(t, &options)

@@ -96,6 +96,30 @@ func inOnePiece(o format.Object, job Job) ([]byte, quant.Loss) {
 	return data, must(must(quant.View(o.Format, planes.Rows, planes.Cols, data)).Encode(values, quant.DTypeF32))
 }
 
+// The members end inside a tile of scales, and the object takes several chunks.
+func TestImportsNVFP4AcrossChunks(t *testing.T) {
+	const rows, cols, cut, divisor = 1280, 5120, 500, 1.5
+	words := quant.Words{Base: contents(random("codes", quant.DTypeBF16, rows*cols/4)), Scales: make([]byte, rows*cols/16)}
+	for i := range words.Scales {
+		words.Scales[i] = byte(i % 0x7F)
+	}
+	member := func(begin, end int) Member {
+		return Member{DType: quant.DTypeF32, Elements: int64(end-begin) * cols, Import: func(dst quant.Matrix, first int) error {
+			dst.Divisor, first = divisor, begin+first
+			return dst.Import(quant.Words{Base: words.Base[first*cols/2:][:dst.Rows*cols/2], Scales: words.Scales[first*cols/16:][:dst.Rows*cols/16]})
+		}}
+	}
+	m := new(model)
+	m.add(quant.NVFP4, []int64{rows, cols}, member(0, cut), member(cut, rows))
+	m.jobs[0].Divisor = divisor
+	w := m.create(t, t.TempDir())
+	result, got := must(Run(t.Context(), w, m.jobs, Options{})), make([]byte, m.directory.Objects[0].Bytes)
+	must(w.ReadAt(got, 0))
+	if want := must(quant.Assemble(quant.NVFP4, rows, cols, words, divisor)); !bytes.Equal(got, want) || result.Objects[0].SHA256 != sha256.Sum256(want) {
+		t.Error("other bytes or another digest")
+	}
+}
+
 func TestRunMatchesEncodingInOnePiece(t *testing.T) {
 	m := newModel()
 	w := m.create(t, t.TempDir())
