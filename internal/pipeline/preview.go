@@ -11,6 +11,7 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/checkpoint/hub"
 )
@@ -19,6 +20,7 @@ import (
 type Preview struct {
 	Layout  *format.Layout
 	Model   *arch.Model
+	Verdict compat.Verdict
 	Repairs []Repair
 	Notes   []string
 }
@@ -37,7 +39,7 @@ func Plan(ctx context.Context, options Options) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Preview{layout, c.model, c.repairs, c.notes}, nil
+	return &Preview{layout, c.model, c.verdict, c.repairs, c.notes}, nil
 }
 
 const (
