@@ -47,10 +47,14 @@ func arrange(d Directory, entryName string, options WriteOptions) (*Layout, erro
 
 	// The file table depends on the room that the directory takes, and is part
 	// of the directory, so the room grows until the two agree.
+	var text []byte
+	var listed []Segment // in text
 	for start := int64(0); ; {
-		text, err := d.MarshalJSON()
-		if err != nil {
-			return nil, fmt.Errorf("directory: %w", err)
+		if !slices.Equal(listed, d.Files) {
+			if text, err = d.MarshalJSON(); err != nil {
+				return nil, fmt.Errorf("directory: %w", err)
+			}
+			listed = d.Files
 		}
 		if spare := start - headerBytes - int64(len(text)); spare >= 0 {
 			if err := new(Directory).UnmarshalJSON(text); err != nil {

@@ -82,3 +82,19 @@ func TestNewReaderFaults(t *testing.T) {
 		t.Errorf("reading after Close: %v", err)
 	}
 }
+
+func TestKeepOffsets(t *testing.T) {
+	d, path := sample(), filepath.Join(t.TempDir(), "m.ninfer")
+	d.Objects[0].Offset, d.Objects[1].Offset, d.Objects[2].Offset = 3, 1024, 8192
+	w := must(Create(path, d, WriteOptions{KeepOffsets: true}))
+	fillAndSeal(t, w, sampleContents("hello"))
+	check(t, w.Commit())
+	if f := open(t, path); f.Directory().Objects[2].Offset != 8192 || !slices.Equal(must(f.Values("floats")), sampleF()) {
+		t.Errorf("objects %v", f.Directory().Objects)
+	}
+	for offset, complaint := range map[int64]string{2048: "before the previous one ends", 8200: "multiple of 256", 1 << 62: "cannot have"} {
+		d.Objects[2].Offset = offset
+		_, err := Create(path+"2", d, WriteOptions{KeepOffsets: true})
+		wantError(t, err, complaint)
+	}
+}

@@ -71,6 +71,7 @@ func plan(c *urfave.Context) error {
 	if err := cmp.Or(err, describeErr); err != nil {
 		return err
 	}
+	options.RequireEngine = "" // it is applied once the plan has been shown
 	progress := cli.NewProgress(c.App.ErrWriter)
 	options.Progress, options.Note = progress.Update, notes(progress)
 	preview, err := pipeline.Plan(c.Context, options)
@@ -78,7 +79,7 @@ func plan(c *urfave.Context) error {
 	if err != nil {
 		return err
 	}
-	return showDescription(c, inspect.Describe(cmp.Or(options.Out, "model.ninfer"), preview.Layout, describing))
+	return showDescription(c, inspect.Describe(cmp.Or(options.Out, "model.ninfer"), preview.Layout, preview.Verdict, describing))
 }
 
 func inspectCommand() *urfave.Command {

@@ -105,6 +105,12 @@ func Formats(pieces []Piece) string {
 // Direct reports whether a format stores one plain word for each value.
 func Direct(f quant.Format) bool { return f.Layout() == quant.BF16.Layout() }
 
+// IsMatrix reports whether engines read a parameter by rows, in its stored
+// format. A proposal head has no inputs in a model without a drafter.
+func IsMatrix(p arch.Parameter) bool {
+	return len(p.Inputs) > 0 || p.Name == "text/token_embedding" || p.Name == arch.ProposalHead
+}
+
 // CheckBinding reports whether a parameter is bound as its architecture needs:
 // with the right shape, in whole rows, and with a use for each of its inputs.
 func (x *Index) CheckBinding(p arch.Parameter) error {
@@ -131,7 +137,7 @@ func (x *Index) checkPieces(p arch.Parameter) error {
 		if (piece.Format == quant.Int32) != (p.Direct == quant.Int32) {
 			return fmt.Errorf("cannot be stored as %s", piece.Format)
 		}
-		if len(p.Inputs) > 0 && !piece.wholeRows(cols) {
+		if IsMatrix(p) && !piece.wholeRows(cols) {
 			return fmt.Errorf("takes elements %d to %d of object %q, which are not whole rows of %d", piece.Begin, piece.End, piece.ID, cols)
 		}
 	}

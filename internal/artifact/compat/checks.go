@@ -36,7 +36,8 @@ func (j *judge) checkFormats() {
 	}
 }
 
-// checkGeometry demands one of the listed geometries, and explains by the nearest.
+// checkGeometry demands one of the listed geometries, and explains by the one
+// whose first key, the type of model, fits.
 func (j *judge) checkGeometry() {
 	if j.geometry != "" {
 		return
@@ -45,12 +46,12 @@ func (j *judge) checkGeometry() {
 	var names, nearest []string
 	for _, g := range j.book.Geometries {
 		names = append(names, g.Name)
-		if faults := mismatches(j.configs[textComponent], g.Config, equal); nearest == nil || len(faults) < len(nearest) {
-			nearest = faults
+		if config := j.configs[textComponent]; nearest == nil || mismatches(config, g.Config[:1], equal) == nil {
+			nearest = mismatches(config, g.Config, equal)
 		}
 	}
-	j.find(textComponent, Refused, "geometry", "it has kernels for the %s only, and %s",
-		strings.Join(names, " and the "), strings.Join(nearest[:min(shown, len(nearest))], " and "))
+	j.find(textComponent, Refused, "geometry", "it has kernels for the %s only; here %s",
+		strings.Join(names, " and the "), strings.Join(nearest[:min(shown, len(nearest))], ", and "))
 }
 
 func (j *judge) checkConfigKeys() {
@@ -82,7 +83,7 @@ func (j *judge) checkUncut() {
 
 func (j *judge) checkDirect() {
 	for _, p := range j.parameters {
-		if stored := p.pieces[0].Format; len(p.Inputs) == 0 && stored != p.Direct && p.Name != "text/token_embedding" {
+		if stored := p.pieces[0].Format; !artifact.IsMatrix(p.Parameter) && stored != p.Direct {
 			j.find(p.component, Refused, "direct", "%s is %s, and must be %s", p.Name, j.book.short(stored), p.Direct)
 		}
 	}

@@ -78,18 +78,13 @@ type Parameter struct {
 	Policies []format.Policy `json:"activation_policies"`
 }
 
-// Describe describes a planned artifact whose entry file is to be path.
-func Describe(path string, layout *format.Layout, options Options) *Description {
-	return describe(path, layout, nil, options)
-}
-
 // DescribeFile describes an artifact. Of the payload it reads only the activation divisors.
 func DescribeFile(ctx context.Context, f *artifact.File, options Options) (*Description, error) {
 	divisors, err := readDivisors(ctx, f)
 	if err != nil {
 		return nil, err
 	}
-	d := describe(f.Name, f.Stored.Layout(), divisors, options)
+	d := Describe(f.Name, f.Stored.Layout(), compat.Check(f.Directory, divisors), options)
 	d.ArtifactID = f.Stored.ID().String()
 	return d, nil
 }
@@ -116,11 +111,12 @@ func readDivisors(ctx context.Context, f *artifact.File) (map[string]float32, er
 	})
 }
 
-func describe(path string, layout *format.Layout, divisors map[string]float32, options Options) *Description {
+// Describe describes the artifact whose entry file is, or is to be, path.
+func Describe(path string, layout *format.Layout, verdict compat.Verdict, options Options) *Description {
 	x := artifact.NewIndex(&layout.Directory)
 	d := &Description{
 		Name: x.Name(), Provenance: x.Provenance, Objects: len(x.Objects), Bindings: len(x.Bindings), Uses: len(x.Uses),
-		Sizes: sizes(x), Verdict: compat.Check(x.Directory, divisors),
+		Sizes: sizes(x), Verdict: verdict,
 	}
 	for i, bytes := range layout.FileBytes() {
 		d.Files, d.Bytes = append(d.Files, File{cmp.Or(x.Files[i].Path, path), bytes}), d.Bytes+bytes
