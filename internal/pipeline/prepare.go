@@ -143,7 +143,7 @@ func (c *conversion) loadModel(ctx context.Context) (err error) {
 		return err
 	}
 	if c.model, err = arch.FromCheckpoint(config, c.Components); err != nil {
-		return fmt.Errorf("%s: %w", c.Model, err)
+		return fmt.Errorf("%s: %w", c.base.Path("config.json"), err)
 	}
 	if err := errors.Join(c.addDrafters(ctx), c.adopt(ctx)); err != nil {
 		return err
