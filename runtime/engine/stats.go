@@ -19,10 +19,16 @@ type Stats struct {
 	PrefillTime, DecodeTime time.Duration
 	// Speculation's rounds, the tokens drafted in them, and those accepted.
 	Rounds, Drafted, Accepted int64
+	// NonFiniteDrafts came from a NaN or an infinity in the drafter, which costs only speed.
+	NonFiniteDrafts int64
 }
 
 // Stats returns at once, also while the device works.
-func (e *Engine) Stats() Stats { return e.scheduler.snapshot() }
+func (e *Engine) Stats() Stats {
+	stats := e.scheduler.snapshot()
+	stats.NonFiniteDrafts = e.model.NonFiniteDrafts()
+	return stats
+}
 
 // Progress says how far a request has come with its prompt.
 type Progress struct {

@@ -33,6 +33,14 @@ type drafter interface {
 // A span's pages must reach DraftTokens past the token that its drafts follow.
 func (m *Model) Draft(lanes []Lane) error { return m.drafter.draft(lanes) }
 
+// NonFiniteDrafts counts the drafts made from logits that were not finite. Any goroutine may call it.
+func (m *Model) NonFiniteDrafts() int64 {
+	if m.draftHead == nil {
+		return 0
+	}
+	return m.draftHead.nonFinite.Load()
+}
+
 // argmaxes are greedy draws without penalties.
 var argmaxes = func() (draws [backend.MaxTentative]backend.Draw) {
 	for i := range draws {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"ninferkit/internal/arch"
 	"ninferkit/runtime/internal/backend"
@@ -16,6 +17,8 @@ type head struct {
 
 	final  backend.Buffer // [outputs, hidden], before the norm
 	logits backend.Buffer // [outputs, rows of the matrix]
+
+	nonFinite atomic.Int64 // drafts from logits that were not finite
 }
 
 func (h *head) forward(b backend.Backend, step *backend.Step, x backend.Buffer, norm backend.Norm) {
@@ -32,7 +35,10 @@ func (h *head) forward(b backend.Backend, step *backend.Step, x backend.Buffer, 
 // draft returns the token of a drawn row. Logits that are not finite give a
 // worthless draft: a broken drafter costs speed, and shows in its acceptance.
 func (h *head) draft(row int32) int32 {
-	row = max(row, 0)
+	if row == backend.NoToken {
+		h.nonFinite.Add(1)
+		row = 0
+	}
 	if h.ids != nil {
 		return h.ids[row]
 	}

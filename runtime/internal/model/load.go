@@ -48,9 +48,11 @@ func Load(ctx context.Context, file *format.File, config *arch.Model, opts Optio
 	m.Cost.layerWeights = layerWeights // prefill runs the head on one column only
 
 	if drafters := config.Drafters(); len(drafters) > 0 {
-		m.drafter = l.blockDrafter(m, drafters[0], l.draftHead(m, config.Proposal), opts.DraftTokens)
+		m.draftHead = l.draftHead(m, config.Proposal)
+		m.drafter = l.blockDrafter(m, drafters[0], m.draftHead, opts.DraftTokens)
 	} else if config.MTP {
-		m.drafter = l.mtp(m, l.draftHead(m, config.Proposal))
+		m.draftHead = l.draftHead(m, config.Proposal)
+		m.drafter = l.mtp(m, m.draftHead)
 	}
 	return m, l.err
 }

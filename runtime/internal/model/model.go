@@ -19,6 +19,7 @@ type Model struct {
 	finalNorm backend.Norm
 	head      *head
 	drafter   drafter // nil without one
+	draftHead *head   // likewise
 
 	x backend.Buffer // the residual stream [columns, hidden]
 
