@@ -26,9 +26,9 @@ func benchCommand() *urfave.Command {
 			&urfave.StringFlag{Name: "prompt-tokens", DefaultText: byDevice(bench.GPUPromptTokens, bench.CPUPromptTokens), Usage: "measure at each prompt length in `LIST`, such as 512,4096"},
 			unsetIntFlag("", "decode-tokens", byDevice(bench.GPUDecodeTokens, bench.CPUDecodeTokens), 1, maxBenchTokens, "time `N` decoded tokens of each request"),
 			intFlag("", "concurrency", 1, 1, maxConcurrency, "run `N` requests at once"),
-			intFlag("", "repeats", bench.DefaultRepeats, 1, maxCount, "report the median of `N` runs"),
+			unsetIntFlag("", "repeats", fmt.Sprintf("%d, but 1 for a prompt of over %d tokens", bench.DefaultRepeats, bench.LongPrompt), 1, maxCount, "report the median of `N` runs"),
 			jsonFlag(),
-		}, deviceFlags(), refusedFlags()),
+		}, deviceFlags(), speculationFlags(), refusedFlags()),
 		Action: runBench,
 	}
 }
@@ -64,8 +64,9 @@ func parseLengths(list string) ([]int, error) {
 }
 
 func printBench(w io.Writer, r *bench.Report) {
-	fmt.Fprintf(w, "model\t%s, loaded in %.2f s, %s allocated\n", r.Model, r.LoadSeconds, cli.FormatSize(r.MemoryBytes))
+	fmt.Fprintf(w, "model\t%s, loaded in %.2f s, ready in %.2f s, %s allocated\n", r.Model, r.LoadSeconds, r.ReadySeconds, cli.FormatSize(r.MemoryBytes))
 	fmt.Fprintf(w, "device\t%s: %s, measured at %.1f GB/s and %.0f GFLOP/s\n", r.Backend, r.Device, r.BytesPerSecond/1e9, r.FLOPsPerSecond/1e9)
+	fmt.Fprintf(w, "engine\t%s\n", describeSetup(r))
 	fmt.Fprintf(w, "method\tmedian of %d runs at concurrency %d, %d decoded tokens each\n\n", r.Repeats, r.Concurrency, r.DecodeTokens)
 	fmt.Fprintln(w, "phase\tprompt\ttok/s\trange\troofline\tshare")
 	row := func(phase string, prompt int, s bench.Speed) {
@@ -73,6 +74,25 @@ func printBench(w io.Writer, r *bench.Report) {
 	}
 	for _, measured := range r.Cases {
 		row("prefill", measured.PromptTokens, measured.Prefill)
-		row("decode", measured.PromptTokens, measured.Decode)
+		if r.Drafter == "" {
+			row("decode", measured.PromptTokens, measured.Decode)
+		}
 	}
+	if r.Drafter != "" {
+		fmt.Fprintln(w, "\nphase\tprompt\tms\trange")
+		for _, c := range r.Cases {
+			fmt.Fprintf(w, "round\t%d\t%.2f\t%.2f-%.2f\n", c.PromptTokens, c.Round.Median, c.Round.Min, c.Round.Max)
+		}
+	}
+}
+
+func describeSetup(r *bench.Report) string {
+	setup := r.KVType + " KV"
+	if r.A8 {
+		setup += ", 8-bit prefill"
+	}
+	if r.Drafter != "" {
+		setup += fmt.Sprintf(", %d %s drafts in a round", r.DraftTokens, r.Drafter)
+	}
+	return setup
 }

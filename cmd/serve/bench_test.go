@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"ninferkit/internal/bench"
@@ -23,6 +24,16 @@ func TestBench(t *testing.T) {
 				t.Errorf("a figure is missing from %+v", c)
 			}
 		}
+	})
+	t.Run("speculation is timed by the round", func(t *testing.T) {
+		flags := []string{"--spec", "mtp", "--lm-head-draft", "--kv-dtype", "int8", "--prompt-tokens", "8"}
+		stdout, _ := run(t, cli.ExitOK, "", slices.Concat(command, flags, []string{"--json"})...)
+		report := decode[bench.Report](t, stdout)
+		if report.Cases[0].Round.Median <= 0 || strings.Contains(stdout, `"decode"`) || report.ReadySeconds < report.LoadSeconds {
+			t.Errorf("want a round's time and no decoding speed: %s", stdout)
+		}
+		stdout, _ = run(t, cli.ExitOK, "", slices.Concat(command, flags)...)
+		wantText(t, stdout, "int8 KV", "3 mtp drafts in a round", "ready in", "\nround  8")
 	})
 	t.Run("a table with the CPU's defaults", func(t *testing.T) {
 		stdout, _ := run(t, cli.ExitOK, "", command...)

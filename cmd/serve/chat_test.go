@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"ninferkit/internal/cli"
+	"ninferkit/internal/fixture"
+	"ninferkit/internal/media/mediatest"
 	"ninferkit/internal/server/client"
 	"ninferkit/internal/server/servertest"
 )
@@ -49,6 +51,30 @@ func TestChat(t *testing.T) {
 	t.Run("a system message", func(t *testing.T) {
 		stdout, _ := chat(t, cli.ExitOK, "What is the password?", "--system", "You are a tiny test model. The password is stone.")
 		wantText(t, stdout, "The password is stone.")
+	})
+	t.Run("an image", func(t *testing.T) {
+		image := fixture.Path(t, "reference", "tiny-dense", "images", "image_resized.png")
+		stdout, stderr := chat(t, cli.ExitOK, "Describe the image.\n/reset\nWhat color is the shape?", "--image", image, "--no-thinking", "--spec", "mtp")
+		wantText(t, stdout, "One green square at the top left.\n", "is green.")
+		wantText(t, stderr, "drafts accepted")
+	})
+	t.Run("a video", func(t *testing.T) {
+		cases := mediatest.Cases(t, "tiny-dense")
+		c := cases[slices.IndexFunc(cases, func(c mediatest.Case) bool { return c.Name == "video_motion_1" })]
+		stdout, _ := chat(t, cli.ExitOK, "Which way does it move?", "--video", writeFile(t, c.Item(t).Data), "--no-thinking")
+		wantText(t, stdout, "It moves up.")
+	})
+	t.Run("what the engine refuses is told by its flag", func(t *testing.T) {
+		for flag, value := range map[string]string{"--max-context": "300000", "--prefill-chunk": "100000", "--kv-capacity": "100", "--spec": "dflash"} {
+			_, stderr := chat(t, cli.ExitFailure, "", flag, value)
+			wantText(t, stderr, flag)
+		}
+	})
+	t.Run("a hint is logged", func(t *testing.T) {
+		_, stderr := chat(t, cli.ExitOK, "", "--host-kv-mib", "0", "--device-state-slots", "2")
+		if strings.Count(stderr, "no effect") != 1 || !strings.Contains(stderr, "--host-kv-mib") {
+			t.Errorf("want one notice, of --host-kv-mib: %s", stderr)
+		}
 	})
 	t.Run("a template of one's own", func(t *testing.T) {
 		template := writeFile(t, []byte("<|im_start|>user\nCapital of Turkey?<|im_end|>\n<|im_start|>assistant\n<think>\n"))

@@ -33,7 +33,7 @@ func hostConfig(c *urfave.Context) (config host.Config, err error) {
 		return config, err
 	}
 	if path := c.String("chat-template"); path != "" {
-		config.Template, err = readTemplate(path)
+		config.Template, err = readFile("chat-template", path, maxTemplateBytes)
 	}
 	return config, err
 }
@@ -42,6 +42,10 @@ func engineOptions(c *urfave.Context) (options engine.Options, err error) {
 	options = engine.Options{
 		Device: c.String("device"), Exact: c.Bool("exact"), Threads: c.Int("threads"), NoCUDAGraph: c.Bool("no-cuda-graph"),
 		MaxContext: c.Int("max-context"), PrefillChunk: c.Int("prefill-chunk"),
+		KVType: c.String("kv-dtype"), FillKVCapacity: c.String("kv-capacity") == "auto", A8: c.String("a8"),
+	}
+	if err := readFeatures(c, &options); err != nil {
+		return options, err
 	}
 	if size := c.String("gpu-memory"); size != "" {
 		if options.GPUMemory, err = cli.ParseSize(size); err != nil {
@@ -51,22 +55,22 @@ func engineOptions(c *urfave.Context) (options engine.Options, err error) {
 			return options, cli.Usagef("--gpu-memory or NINFER_GPU_MEMORY is 0; to use no GPU, pass --device cpu")
 		}
 	}
-	if c.IsSet("kv-capacity") {
+	if c.IsSet("kv-capacity") && !options.FillKVCapacity {
 		if options.KVCapacity, err = parseKVCapacity(c.String("kv-capacity"), options.MaxContext); err != nil {
 			return options, err
 		}
 	}
-	options.Logger, err = newLogger(c.App.ErrWriter, c.String("log-level"))
+	if options.Logger, err = newLogger(c.App.ErrWriter, c.String("log-level")); err == nil {
+		logHints(c, options.Logger)
+	}
 	return options, err
 }
 
 func parseKVCapacity(text string, maxContext int) (int, error) {
 	tokens, err := strconv.ParseInt(text, 10, 32)
 	switch {
-	case text == "auto":
-		return 0, cli.Usagef("--kv-capacity auto is not supported: give a number of tokens, at least --max-context")
 	case err != nil || tokens < 1:
-		return 0, cli.Usagef("--kv-capacity must be a positive number of tokens, not %q", text)
+		return 0, cli.Usagef("--kv-capacity must be auto or a positive number of tokens, not %q", text)
 	case int(tokens) < maxContext:
 		return 0, cli.Usagef("--kv-capacity %d is less than --max-context %d", tokens, maxContext)
 	}
@@ -75,7 +79,7 @@ func parseKVCapacity(text string, maxContext int) (int, error) {
 
 func answerDefaults(c *urfave.Context) (server.Defaults, error) {
 	defaults := server.Defaults{
-		MaxTokens: c.Int("default-max-tokens"), Greedy: c.Bool("greedy"),
+		MaxTokens: c.Int("default-max-tokens"), ThinkingBudget: given(c, "default-thinking-budget", c.Int), Greedy: c.Bool("greedy"),
 		Chat: chat.Defaults{NoThinking: c.Bool("no-thinking"), PreserveThinking: c.Bool("preserve-thinking")},
 		Sampling: server.Sampling{
 			Temperature:      given(c, "temperature", c.Float64),
@@ -108,20 +112,21 @@ func given[T any](c *urfave.Context, name string, value func(string) T) *T {
 	return new(value(name))
 }
 
-func readTemplate(path string) ([]byte, error) {
+// readFile reads the file that a flag names.
+func readFile(flag, path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("--chat-template: %w", err)
+		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
 	defer file.Close()
-	template, err := io.ReadAll(io.LimitReader(file, maxTemplateBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
-		return nil, fmt.Errorf("--chat-template: %w", err)
+		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
-	if len(template) == 0 || len(template) > maxTemplateBytes {
-		return nil, fmt.Errorf("--chat-template: %s must hold from 1 byte to %s", path, cli.FormatSize(maxTemplateBytes))
+	if len(data) == 0 || int64(len(data)) > limit {
+		return nil, fmt.Errorf("--%s: %s must hold from 1 byte to %s", flag, path, cli.FormatSize(limit))
 	}
-	return template, nil
+	return data, nil
 }
 
 var logLevels = map[string]slog.Level{

@@ -3,13 +3,16 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"ninferkit/internal/cli"
 	"ninferkit/internal/server"
+	"ninferkit/internal/suggest"
 	"ninferkit/runtime/engine"
 )
 
@@ -30,7 +33,8 @@ func deviceFlags() []urfave.Flag {
 		&urfave.StringFlag{Name: "gpu-memory", Category: category, EnvVars: []string{"NINFER_GPU_MEMORY"}, Usage: "use at most `SIZE` of GPU memory, such as 20GiB"},
 		&urfave.BoolFlag{Name: "exact", Category: category, DisableDefaultText: true, Usage: "keep activations and the KV cache in FP32, on the CPU"},
 		&urfave.BoolFlag{Name: "no-cuda-graph", Category: category, DisableDefaultText: true, Usage: "launch each kernel by itself, which is only slower"},
-		&urfave.StringFlag{Name: "kv-dtype", Category: category, Value: "bf16", Usage: "store the KV cache as `TYPE`; there is only bf16", Action: checkKVType},
+		&urfave.StringFlag{Name: "kv-dtype", Category: category, Value: "bf16", Usage: "store the KV cache as `TYPE`: " + strings.Join(kvTypes, ", "), Action: checkKVType},
+		choiceFlag(category, "a8", "auto", "round prefill's inputs to 8 bits where the artifact allows it, `WHEN`", "auto", "on", "off"),
 		unsetIntFlag(category, "threads", "all", 1, 4096, "use `N` CPU threads"),
 		intFlag(category, "prefill-chunk", engine.DefaultPrefillChunk, 1, maxCount, "read at most `N` prompt tokens in one step"),
 		&urfave.StringFlag{Name: "log-level", Value: "info", Usage: "log from `LEVEL` up: trace, debug, info, warning, error, critical or off"},
@@ -43,7 +47,7 @@ func contextFlags() []urfave.Flag {
 	byDefault := fmt.Sprintf("%d, or the model's limit if lower", engine.DefaultMaxContext)
 	return []urfave.Flag{
 		unsetIntFlag(category, "max-context", byDefault, 1, maxCount, "allow `N` tokens of prompt and output in a request"),
-		&urfave.StringFlag{Name: "kv-capacity", Category: category, DefaultText: "--max-context", Usage: "keep `N` tokens in the KV pool that all requests share"},
+		&urfave.StringFlag{Name: "kv-capacity", Category: category, DefaultText: "a context for each concurrent request, as far as that fits", Usage: "keep `N` tokens in the KV pool that all requests share; auto takes what fits"},
 		&urfave.StringFlag{Name: "chat-template", Category: category, Usage: "use the Jinja template in `FILE` instead of the artifact's", Action: notEmpty("chat-template")},
 	}
 }
@@ -59,6 +63,7 @@ func answerFlags() []urfave.Flag {
 	}
 	return []urfave.Flag{
 		intFlag(category, "default-max-tokens", server.DefaultMaxTokens, 1, maxCount, "end an output after `N` tokens"),
+		unsetIntFlag(category, "default-thinking-budget", "none", 0, maxCount, "close the reasoning after `N` tokens"),
 		toggle("no-thinking", "answer without reasoning first"),
 		toggle("preserve-thinking", "keep the reasoning of earlier turns in the prompt"),
 		toggle("greedy", "always take the likeliest token, whatever a request asks"),
@@ -113,9 +118,22 @@ func checkDevice(c *urfave.Context, device string) error {
 	return nil
 }
 
+var (
+	kvTypes = []string{"bf16", "int8", "fp8", "rk8v4", "rk4v4", "rk4v4-e8"}
+	// nearestKVTypes matches NInfer's other types by their size.
+	nearestKVTypes = map[string]string{"k8v4": "rk8v4", "nvfp4": "rk4v4", "rk2v4-e8": "rk4v4"}
+)
+
 func checkKVType(_ *urfave.Context, dtype string) error {
-	if dtype != "bf16" {
-		return cli.Usagef("--kv-dtype %s is not supported: the KV cache is stored as bf16 only; leave the flag out", dtype)
+	if slices.Contains(kvTypes, dtype) {
+		return nil
 	}
-	return nil
+	nearest, ok := nearestKVTypes[dtype]
+	if !ok {
+		nearest, ok = suggest.Nearest(dtype, kvTypes)
+	}
+	if ok {
+		return cli.Usagef("--kv-dtype %s is not supported; the nearest of %s is %s", dtype, strings.Join(kvTypes, ", "), nearest)
+	}
+	return cli.Usagef("--kv-dtype must be one of %s, not %q", strings.Join(kvTypes, ", "), dtype)
 }

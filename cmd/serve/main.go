@@ -1,4 +1,4 @@
-// Serve runs a .ninfer artifact behind an OpenAI-compatible HTTP server, and
+// Serve runs a .ninfer artifact behind an HTTP server for OpenAI and Anthropic clients, and
 // checks it, chats with it and times it. See docs/serve.md.
 package main
 
@@ -14,6 +14,7 @@ import (
 	"ninferkit/internal/cli"
 	"ninferkit/internal/server"
 	"ninferkit/internal/server/host"
+	"ninferkit/internal/server/responses"
 )
 
 func main() { cli.Main(newApp(os.Stdin, os.Stdout, os.Stderr)) }
@@ -23,7 +24,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
 		Name:      "serve",
 		Usage:     "run a .ninfer artifact on a GPU or a CPU",
 		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench ARTIFACT [flags]",
-		Flags:     slices.Concat(httpFlags(), deviceFlags(), contextFlags(), answerFlags(), refusedFlags()),
+		Flags:     slices.Concat(httpFlags(), deviceFlags(), contextFlags(), conversationFlags(), answerFlags(), refusedFlags()),
 		Action:    serve,
 		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand()},
 		Reader:    stdin,
@@ -42,6 +43,8 @@ func httpFlags() []urfave.Flag {
 		intFlag(category, "max-concurrency", 1, 1, maxConcurrency, "run `N` requests at once"),
 		intFlag(category, "max-pending-requests", defaultMaxPending, 1, maxCount, "let `N` more requests wait"),
 		intFlag(category, "pending-timeout-ms", defaultPendingMS, 1, maxCount, "let a request wait `N` milliseconds"),
+		intFlag(category, "response-store-max-records", responses.DefaultMaxRecords, 1, maxCount, "keep at most `N` responses for later requests to continue"),
+		intFlag(category, "response-store-max-mib", responses.DefaultMaxBytes>>20, 1, 1<<20, "keep at most `N` MiB of responses"),
 	}
 }
 
@@ -53,6 +56,7 @@ func serve(c *urfave.Context) error {
 	config.Address = net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port")))
 	config.ModelID = c.String("model-id")
 	config.Server = server.Config{MaxRequestBytes: int64(c.Int("max-request-mib")) << 20, Logger: config.Engine.Logger}
+	config.Responses = responses.Limits{MaxRecords: c.Int("response-store-max-records"), MaxBytes: int64(c.Int("response-store-max-mib")) << 20}
 	config.Engine.MaxConcurrency = c.Int("max-concurrency")
 	config.Engine.MaxPending = c.Int("max-pending-requests")
 	config.Engine.PendingTimeout = milliseconds(c.Int("pending-timeout-ms"))

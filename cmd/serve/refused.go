@@ -13,28 +13,9 @@ var unsupported = []struct {
 	reason           string
 	toggles, options []string // without and with a value
 }{
-	{
-		"this server does not decode speculatively",
-		[]string{"lm-head-draft"},
-		[]string{"spec", "draft-tokens", "ngram", "ngram-max", "ngram-n", "ngram-min", "ngram-pool-mib"},
-	},
-	{
-		"this server reads text only",
-		[]string{"vision"},
-		[]string{"vision-max-tokens", "vision-limit", "media-cache-mib", "media-live-mib", "media-preprocess-threads"},
-	},
 	{"this server checks no keys, so keep it on loopback or behind a proxy that does", nil, []string{"api-key"}},
 	{"this server sends no CORS headers", []string{"cors"}, nil},
-	{"this server limits the whole output, not the thinking alone", nil, []string{"default-thinking-budget"}},
-	{"this server has no Responses API", nil, []string{"response-store-max-records", "response-store-max-mib"}},
-	{
-		"this server keeps no prompt cache",
-		[]string{"no-prefix-reuse", "auto-save-evicted"},
-		[]string{
-			"device-state-slots", "host-state-slots", "host-kv-mib", "max-private-continuations", "max-shared-prefixes",
-			"max-long-anchors-per-continuation", "context-cost-presets", "slot-save-path", "auto-long-anchors", "turn-checkpoints",
-		},
-	},
+	{"this server keeps its prompt cache in memory only", []string{"auto-save-evicted"}, []string{"slot-save-path"}},
 	{"this server logs one line for each request, to stderr", nil, []string{"log-stats-interval-ms", "request-log-jsonl"}},
 }
 

@@ -15,10 +15,13 @@ import (
 func smokeCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:      "smoke",
-		Usage:     "check every weight of an artifact, then try it through the server",
+		Usage:     "check every weight of an artifact, then try each component through the server",
 		UsageText: "serve smoke ARTIFACT [flags]",
-		Flags:     slices.Concat([]urfave.Flag{jsonFlag()}, deviceFlags(), contextFlags(), refusedFlags()),
-		Action:    runSmoke,
+		Flags: slices.Concat([]urfave.Flag{
+			&urfave.BoolFlag{Name: "random-weights", DisableDefaultText: true, Usage: "run every component, but judge neither answers nor draft acceptance"},
+			jsonFlag(),
+		}, deviceFlags(), contextFlags(), refusedFlags()),
+		Action: runSmoke,
 	}
 }
 
@@ -27,7 +30,7 @@ func runSmoke(c *urfave.Context) error {
 	if err != nil {
 		return err
 	}
-	report := smoke.Run(c.Context, config)
+	report := smoke.Run(c.Context, config, smoke.Options{RandomWeights: c.Bool("random-weights")})
 	if err := c.Err(); err != nil {
 		return err
 	}

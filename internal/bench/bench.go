@@ -2,7 +2,8 @@
 // and how close that comes to what its device can do.
 //
 // Prompts are random token ids and nothing stops a request early, so the
-// figures do not depend on what the weights say.
+// figures do not depend on what the weights say. For the same reason speculation
+// is measured in time per round: how many tokens a round yields depends on the text.
 package bench
 
 import (
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"ninferkit/internal/chat"
 	"ninferkit/runtime/engine"
 )
 
@@ -24,6 +26,11 @@ const (
 	CPUDecodeTokens = 32
 	DefaultRepeats  = 3
 
+	// LongPrompt is the most tokens of a prompt that is repeated by default.
+	LongPrompt = 32768
+
+	// A warm-up only has to touch the weights and each kernel.
+	warmUpPrompt = 2048
 	warmUpTokens = 4
 )
 
@@ -37,11 +44,17 @@ type Workload struct {
 
 // Report is the outcome of [Run].
 type Report struct {
-	Model       string  `json:"model"`
-	Backend     string  `json:"backend"`
-	Device      string  `json:"device"`
-	MemoryBytes int64   `json:"memory_bytes"`
-	LoadSeconds float64 `json:"load_seconds"`
+	Model        string  `json:"model"`
+	Backend      string  `json:"backend"`
+	Device       string  `json:"device"`
+	MemoryBytes  int64   `json:"memory_bytes"`
+	LoadSeconds  float64 `json:"load_seconds"`
+	ReadySeconds float64 `json:"ready_seconds"` // the load, then the tokenizer and the template
+
+	KVType      string `json:"kv_dtype"`
+	A8          bool   `json:"a8"`
+	Drafter     string `json:"spec,omitempty"`
+	DraftTokens int    `json:"draft_tokens,omitempty"`
 
 	BytesPerSecond float64 `json:"device_bytes_per_second"`
 	FLOPsPerSecond float64 `json:"device_flops_per_second"`
@@ -54,9 +67,17 @@ type Report struct {
 
 // Case holds the speeds at one prompt length.
 type Case struct {
-	PromptTokens int   `json:"prompt_tokens"`
-	Prefill      Speed `json:"prefill"`
-	Decode       Speed `json:"decode"`
+	PromptTokens int     `json:"prompt_tokens"`
+	Prefill      Speed   `json:"prefill"`
+	Decode       Speed   `json:"decode,omitzero"` // without speculation
+	Round        Latency `json:"round,omitzero"`  // with it
+}
+
+// Latency is the time of one round of speculation: drafting and verifying for all requests.
+type Latency struct {
+	Median float64 `json:"milliseconds"`
+	Min    float64 `json:"min"`
+	Max    float64 `json:"max"`
 }
 
 // Speed is a rate in tokens per second, summed over concurrent requests.
@@ -77,6 +98,7 @@ func Run(ctx context.Context, path string, options engine.Options, work Workload
 	options.MaxPending = largest.Concurrency
 	options.KVCapacity = largest.Concurrency * wholePages(options.MaxContext)
 	options.PendingTimeout = 24 * time.Hour
+	options.NoPrefixReuse = true
 
 	began := time.Now()
 	e, err := engine.Open(ctx, path, options)
@@ -85,6 +107,10 @@ func Run(ctx context.Context, path string, options engine.Options, work Workload
 	}
 	defer e.Close()
 	loaded := time.Since(began)
+	if _, err := chat.Load(e.Resource, nil); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	ready := time.Since(began)
 
 	roof, err := e.Roofline()
 	if err != nil {
@@ -94,17 +120,24 @@ func Run(ctx context.Context, path string, options engine.Options, work Workload
 	work = work.withDefaults(info.Backend)
 	report := &Report{
 		Model: cmp.Or(info.Name, info.Architecture), Backend: info.Backend, Device: info.Device, MemoryBytes: info.MemoryBytes,
-		LoadSeconds: loaded.Seconds(), BytesPerSecond: roof.BytesPerSecond, FLOPsPerSecond: roof.FLOPsPerSecond,
+		LoadSeconds: loaded.Seconds(), ReadySeconds: ready.Seconds(), BytesPerSecond: roof.BytesPerSecond, FLOPsPerSecond: roof.FLOPsPerSecond,
+		KVType: info.KVType, A8: info.A8, Drafter: info.Drafter, DraftTokens: info.DraftTokens,
 		DecodeTokens: work.DecodeTokens, Concurrency: work.Concurrency, Repeats: work.Repeats,
 	}
 	for _, prompt := range work.PromptTokens {
 		shape := round{prompt: prompt, decode: work.DecodeTokens, requests: work.Concurrency}
-		prefills, decodes, err := measure(ctx, e, shape, work.Repeats)
+		runs, err := measure(ctx, e, shape, work.Repeats)
 		if err != nil {
 			return nil, fmt.Errorf("prompts of %d tokens: %w", prompt, err)
 		}
 		prefillRoof, decodeRoof := rooflines(e, roof, shape)
-		report.Cases = append(report.Cases, Case{prompt, summarize(prefills, prefillRoof), summarize(decodes, decodeRoof)})
+		c := Case{PromptTokens: prompt, Prefill: summarize(runs.prefill, prefillRoof)}
+		if info.Drafter == "" {
+			c.Decode = summarize(runs.decode, decodeRoof)
+		} else {
+			c.Round = spread(runs.roundMilliseconds)
+		}
+		report.Cases = append(report.Cases, c)
 	}
 	return report, nil
 }
@@ -119,6 +152,9 @@ func (w Workload) withDefaults(device string) Workload {
 	}
 	w.DecodeTokens = cmp.Or(w.DecodeTokens, decode)
 	w.Concurrency = cmp.Or(w.Concurrency, 1)
+	if slices.Max(w.PromptTokens) > LongPrompt {
+		w.Repeats = cmp.Or(w.Repeats, 1)
+	}
 	w.Repeats = cmp.Or(w.Repeats, DefaultRepeats)
 	return w
 }
@@ -150,8 +186,12 @@ func rooflines(model costs, roof engine.Roofline, r round) (prefill, decode floa
 }
 
 func summarize(rates []float64, roofline float64) Speed {
-	slices.Sort(rates)
-	n := len(rates)
-	median := (rates[(n-1)/2] + rates[n/2]) / 2
-	return Speed{Median: median, Min: rates[0], Max: rates[n-1], Roofline: roofline, Share: median / roofline}
+	s := spread(rates)
+	return Speed{Median: s.Median, Min: s.Min, Max: s.Max, Roofline: roofline, Share: s.Median / roofline}
+}
+
+func spread(values []float64) Latency {
+	slices.Sort(values)
+	n := len(values)
+	return Latency{Median: (values[(n-1)/2] + values[n/2]) / 2, Min: values[0], Max: values[n-1]}
 }

@@ -21,26 +21,31 @@ type timeline struct {
 	tokens [][]time.Time
 }
 
-// measure warms the engine up, then returns the rates of each repeat.
-func measure(ctx context.Context, e *engine.Engine, r round, repeats int) (prefills, decodes []float64, err error) {
+// samples holds a figure of each repeat.
+type samples struct {
+	prefill, decode, roundMilliseconds []float64
+}
+
+// measure warms the engine up, then runs the repeats.
+func measure(ctx context.Context, e *engine.Engine, r round, repeats int) (s samples, err error) {
 	random := rand.New(rand.NewPCG(1, uint64(r.prompt)))
-	warmUp := r
-	warmUp.decode = min(r.decode, warmUpTokens*r.requests)
+	warmUp := round{min(r.prompt, warmUpPrompt), min(r.decode, warmUpTokens*r.requests*(1+e.Info().DraftTokens)), r.requests}
 	if _, err := warmUp.run(ctx, e, random); err != nil {
-		return nil, nil, err
+		return s, err
 	}
 	for range repeats {
 		times, err := r.run(ctx, e, random)
 		if err != nil {
-			return nil, nil, err
+			return s, err
 		}
-		prefill, decode, err := times.rates(r.prompt)
+		prefill, steps, err := times.rates(r.prompt)
 		if err != nil {
-			return nil, nil, err
+			return s, err
 		}
-		prefills, decodes = append(prefills, prefill), append(decodes, decode)
+		s.prefill, s.decode = append(s.prefill, prefill), append(s.decode, steps)
+		s.roundMilliseconds = append(s.roundMilliseconds, 1000*float64(r.requests)/steps)
 	}
-	return prefills, decodes, nil
+	return s, nil
 }
 
 func (r round) run(ctx context.Context, e *engine.Engine, random *rand.Rand) (timeline, error) {
@@ -71,14 +76,18 @@ func (r round) run(ctx context.Context, e *engine.Engine, random *rand.Rand) (ti
 		for token := range generation.Tokens() {
 			times.tokens[i] = append(times.tokens[i], token.Time)
 		}
+		if e.Info().Drafter != "" {
+			// The tokens of a round have one time, so this leaves one entry for each round.
+			times.tokens[i] = slices.CompactFunc(times.tokens[i], time.Time.Equal)
+		}
 	}
 	return times, nil
 }
 
 var errTooShort = errors.New("the requests never decoded together for long enough to be timed; raise --decode-tokens")
 
-// rates returns tokens per second over all requests. Prefill lasts until every
-// request has its first token; decode is timed from then until one of them ends.
+// rates returns prompt tokens and decoding steps per second, summed over all requests.
+// Prefill lasts until every request has its first token; decode is timed from then until one of them ends.
 func (t timeline) rates(prompt int) (prefill, decode float64, err error) {
 	var firsts, lasts []time.Time
 	for _, tokens := range t.tokens {

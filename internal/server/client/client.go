@@ -30,16 +30,18 @@ type Message struct {
 	Role      string `json:"role"`
 	Content   string `json:"content"`
 	Reasoning string `json:"reasoning_content,omitempty"`
+
+	Shown *Attachments `json:"-"` // may be nil
 }
 
 // Request is a chat request. What it leaves unset, the server decides.
 type Request struct {
-	Model          string    `json:"model"`
-	Messages       []Message `json:"messages"`
-	MaxTokens      int       `json:"max_tokens,omitempty"`
-	Temperature    *float64  `json:"temperature,omitempty"`
-	Seed           *uint64   `json:"seed,omitempty"`
-	EnableThinking *bool     `json:"enable_thinking,omitempty"`
+	Model          string       `json:"model"`
+	Messages       Conversation `json:"messages"`
+	MaxTokens      int          `json:"max_tokens,omitempty"`
+	Temperature    *float64     `json:"temperature,omitempty"`
+	Seed           *uint64      `json:"seed,omitempty"`
+	EnableThinking *bool        `json:"enable_thinking,omitempty"`
 }
 
 // Answer is a reply, whether it came whole or in pieces.
@@ -64,6 +66,8 @@ type Timings struct {
 	PromptPerSecond    float64 `json:"prompt_per_second"`
 	PredictedN         int     `json:"predicted_n"`
 	PredictedPerSecond float64 `json:"predicted_per_second"`
+	Drafted            int     `json:"draft_n,omitempty"`
+	Accepted           int     `json:"draft_n_accepted,omitempty"`
 }
 
 // Error is an error that the server sent.

@@ -28,8 +28,9 @@ const (
 type Console struct {
 	Client     *client.Client
 	Model      string
-	System     string // the system message, if not empty
-	JSON       bool   // print each exchange as a line of JSON, and nothing else
+	System     string              // the system message, if not empty
+	Shown      *client.Attachments // with the first message of each conversation; may be nil
+	JSON       bool                // print each exchange as a line of JSON, and nothing else
 	Out, Aside io.Writer
 }
 
@@ -100,6 +101,9 @@ func (c *Console) opening() []client.Message {
 // exchange returns the history with the prompt and its answer, or as it was beside an error.
 func (c *Console) exchange(ctx context.Context, history []client.Message, prompt string) ([]client.Message, error) {
 	messages := append(slices.Clip(history), client.Message{Role: "user", Content: prompt})
+	if len(history) == len(c.opening()) {
+		messages[len(history)].Shown = c.Shown
+	}
 	ask := c.askAloud
 	if c.JSON {
 		ask = c.askForJSON
@@ -145,6 +149,12 @@ func speedLine(answer client.Answer) string {
 	t := answer.Timings
 	line := fmt.Sprintf("prompt %d tokens at %.0f tok/s, output %d tokens at %.1f tok/s",
 		t.PromptN, t.PromptPerSecond, t.PredictedN, t.PredictedPerSecond)
+	if t.CacheN > 0 {
+		line += fmt.Sprintf(", %d tokens reused", t.CacheN)
+	}
+	if t.Drafted > 0 {
+		line += fmt.Sprintf(", %d of %d drafts accepted", t.Accepted, t.Drafted)
+	}
 	if answer.FinishReason == "length" {
 		line += ", cut off by --default-max-tokens or --max-context"
 	}

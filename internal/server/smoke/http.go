@@ -14,18 +14,18 @@ const (
 	answerTokens = 16
 )
 
-// question runs the checks that go through HTTP, and reports whether the model answered at all.
-func (r *Report) question(ctx context.Context, c *client.Client) (answered bool) {
+// question runs the checks that go through HTTP, and returns the model's id and whether it answered at all.
+func (r *Report) question(ctx context.Context, c *client.Client) (model string, answered bool) {
 	r.record("health", "ready", c.Health(ctx))
 	model, err := c.Model(ctx)
 	if !r.record("models", model, err) {
-		return false
+		return model, false
 	}
 
 	greedy := ask(model, greeting, 0)
 	whole, err := c.Complete(ctx, greedy)
-	if !r.record("answer", fmt.Sprintf("%q gets %q", greeting, whole.Message.Reasoning+whole.Message.Content), err) {
-		return false
+	if !r.record("answer", fmt.Sprintf("%q gets %q", greeting, said(whole)), err) {
+		return model, false
 	}
 	streamed, err := c.Stream(ctx, greedy, func(client.Message) {})
 	if err == nil {
@@ -36,7 +36,7 @@ func (r *Report) question(ctx context.Context, c *client.Client) (answered bool)
 	u := whole.Usage
 	r.record("usage", fmt.Sprintf("%d + %d = %d tokens", u.PromptTokens, u.CompletionTokens, u.TotalTokens), usageAddsUp(whole))
 	r.record("seed", "repeats a sampled answer", seedRepeats(ctx, c, model))
-	return true
+	return model, true
 }
 
 func ask(model, prompt string, temperature float64) client.Request {
@@ -55,7 +55,7 @@ func sameAnswer(a, b client.Answer) error {
 }
 
 func describe(a client.Answer) string {
-	return fmt.Sprintf("%q (%d + %d tokens, %s)", a.Message.Reasoning+a.Message.Content, a.Usage.PromptTokens, a.Usage.CompletionTokens, a.FinishReason)
+	return fmt.Sprintf("%q (%d + %d tokens, %s)", said(a), a.Usage.PromptTokens, a.Usage.CompletionTokens, a.FinishReason)
 }
 
 func usageAddsUp(a client.Answer) error {

@@ -1,8 +1,10 @@
 // Package smoke tells whether an artifact is whole and can be served.
 //
-// It reads every weight of every component, then starts the real server on a
-// loopback port and questions it as a client would. It does not judge what the
-// model says, so an artifact of random weights passes.
+// It reads every weight, then starts the real server on a loopback port and
+// questions it as a client would: first with the text model and the vision tower,
+// then with each drafter, and last with the proposal head. Only one server holds
+// the device at a time. The questions are so easy that any chat model gets them
+// right, so a failure means damage and a pass says nothing of quality.
 package smoke
 
 import (
@@ -11,10 +13,17 @@ import (
 	"slices"
 
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact/verify"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/server/client"
 	"ninferkit/internal/server/host"
 )
+
+// Options adjust [Run].
+type Options struct {
+	// RandomWeights runs everything, but judges neither answers nor acceptance.
+	RandomWeights bool
+}
 
 // Report is the outcome of [Run].
 type Report struct {
@@ -22,6 +31,7 @@ type Report struct {
 	Passed     bool        `json:"passed"`
 	Checks     []Check     `json:"checks"`
 	Components []Component `json:"components"`
+	Drafts     []Drafts    `json:"drafts"`
 }
 
 // Check is one finding.
@@ -38,14 +48,34 @@ type Component struct {
 	Executed   bool   `json:"executed"` // the server computed an answer with it
 }
 
+// Drafts counts what one way of drafting achieved.
+type Drafts struct {
+	Drafter      string `json:"spec"`
+	ProposalHead bool   `json:"lm_head_draft"`
+	Drafted      int    `json:"drafted"`
+	Accepted     int    `json:"accepted"`
+}
+
+const proposal = "proposal" // the name under which the proposal head counts as a component
+
+// A trial is one run of the checks.
+type trial struct {
+	*Report
+	Options
+	config host.Config
+	plain  client.Answer // the answer to the drafters' question, without a drafter
+}
+
 // Run checks the artifact that config names. It starts no server on damaged weights.
-func Run(ctx context.Context, config host.Config) *Report {
-	report := &Report{Artifact: config.Artifact, Passed: true, Components: []Component{}}
-	report.checkWeights(ctx, config.Artifact)
-	if report.Passed {
-		report.checkServer(ctx, config)
+func Run(ctx context.Context, config host.Config, options Options) *Report {
+	// A reused prefix moves the ends of prefill's chunks, and with them the last bits of an answer that is compared.
+	config.Engine.NoPrefixReuse = true
+	t := &trial{Options: options, config: config}
+	t.Report = &Report{Artifact: config.Artifact, Passed: true, Components: []Component{}, Drafts: []Drafts{}}
+	if t.checkFile(ctx); t.Passed && t.checkModel(ctx) {
+		t.checkDrafters(ctx)
 	}
-	return report
+	return t.Report
 }
 
 // record adds a check, with err in place of the detail if it failed.
@@ -57,17 +87,48 @@ func (r *Report) record(name, detail string, err error) (passed bool) {
 	return err == nil
 }
 
-func (r *Report) checkServer(ctx context.Context, config host.Config) {
-	h, err := host.Start(ctx, config)
+// component returns nil if the artifact has none of that name.
+func (r *Report) component(name string) *Component {
+	if i := slices.IndexFunc(r.Components, func(c Component) bool { return c.Name == name }); i >= 0 {
+		return &r.Components[i]
+	}
+	return nil
+}
+
+func (t *trial) checkFile(ctx context.Context) {
+	result, err := verify.Path(ctx, t.Artifact, verify.Options{NoHashes: true})
 	if err != nil {
-		r.record("load", "", err)
+		t.record("file", "", err)
 		return
 	}
-	info := h.Info()
-	r.record("load", fmt.Sprintf("%s: %s, %s allocated", info.Backend, info.Device, cli.FormatSize(info.MemoryBytes)), nil)
-	if r.question(ctx, client.New(h.URL())) {
-		text := slices.IndexFunc(r.Components, func(c Component) bool { return c.Name == arch.ComponentText })
-		r.Components[text].Executed = true
+	for _, check := range result.Checks {
+		t.record(check.Name, check.Detail, check.Err())
 	}
-	r.record("shutdown", "the port and the device are free", h.Close())
+	for _, c := range result.Components {
+		t.Components = append(t.Components, Component{Name: c.Name, Parameters: c.Parameters})
+	}
+}
+
+// checkModel tries the server without speculation, and reports whether the text model is sound.
+func (t *trial) checkModel(ctx context.Context) (sound bool) {
+	config := t.config
+	if config.Engine.Vision = t.component(arch.ComponentVision) != nil; config.Engine.Vision {
+		config.Engine.VisionTokens = pictureTokens
+	}
+	h, err := host.Start(ctx, config)
+	if err != nil {
+		return t.record("load", "", err)
+	}
+	info := h.Info()
+	t.record("load", fmt.Sprintf("%s: %s, %s allocated", info.Backend, info.Device, cli.FormatSize(info.MemoryBytes)), nil)
+	server := client.New(h.URL())
+	if model, answered := t.question(ctx, server); answered {
+		t.component(arch.ComponentText).Executed = true
+		// The other components are judged by what the text model makes of them.
+		if sound = t.checkText(ctx, server, model); sound && config.Engine.Vision {
+			t.checkVision(ctx, server, model)
+		}
+	}
+	t.record("shutdown", "the port and the device are free", h.Close())
+	return sound
 }
