@@ -68,7 +68,7 @@ func runChecks(c *urfave.Context, path string, progress *cli.Progress) (*verify.
 	options := verify.Options{Threads: c.Int("threads"), Progress: func(done, total int64) { progress.Update("verifying", done, total) }}
 	file, err := artifact.Open(path)
 	if err != nil {
-		return verify.Unreadable(path, err), c.Context.Err()
+		return verify.Unreadable(path, err), nil
 	}
 	defer file.Close()
 	options.Report, err = readReport(cmp.Or(c.String("report"), path+pipeline.ReportSuffix))
