@@ -173,6 +173,9 @@ func TestAPinnedFineTuneBuildsTwiceToOneHash(t *testing.T) {
 		saveText(t, cached[0], sound[:len(sound)-2]+"xx")
 		expect(t, locking+" --locked --build --model "+f.model+" --out local/tune.ninfer", 0, "damaged; downloading it again", "tune.lock matches")
 	})
+	t.Run("--model alone switches the build off, and says so", func(t *testing.T) {
+		expect(t, "--recipe tune.yaml --model "+f.official+" --out plain/m.ninfer", 0, "its pins are not used")
+	})
 	t.Run("the card", func(t *testing.T) {
 		wantAll(t, readme, "---\nlicense: other\nlicense_name: tune-1.0\n", "base_model: org/tune\n", "# tune(1)\n", want,
 			"| resource chat_template.jinja, resource tokenizer.json | apache-2.0 |", "The official terms.", "``````text\nTuned by ``` somebody.\n``````",
@@ -267,4 +270,15 @@ func TestKeepsTheUsersFiles(t *testing.T) {
 	if readme := textOf(t, "README.md"); !strings.Contains(readme, "--model tiny-dense \\\n") || strings.Contains(readme, "testdata") {
 		t.Errorf("a local model is not named by its folder alone:\n%s", readme)
 	}
+}
+
+func TestLocksEachFileOfAnArtifactSource(t *testing.T) {
+	line := "--model " + fixture.Path(t, "models", "tiny-dense") + " --recipe qwen3_8_27b_a8 "
+	t.Chdir(t.TempDir())
+	expect(t, line+"--out old/m.ninfer --max-file-bytes 1MiB", 0)
+	hubtest.Start(t).Publish("org/old", "ab", "old")
+	expect(t, line+"--source reference=old/m.ninfer --lock m.lock --out a/m.ninfer", 0)
+	wantAll(t, textOf(t, "m.lock"), hashOf(t, "old/m.ninfer"), hashOf(t, "old/m.ninfer.part-0001"))
+	expect(t, line+"--source reference=org/old/m.ninfer --lock m.lock --locked --model-card --out b/m.ninfer", 0, "m.lock matches")
+	wantAll(t, textOf(t, "b/README.md"), "--source reference=org/old/m.ninfer@ab000")
 }

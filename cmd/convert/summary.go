@@ -56,7 +56,8 @@ func printSummary(w io.Writer, r *pipeline.Report, options pipeline.Options) err
 	rate := float64(r.SourceBytes) / max(r.Seconds-r.PreparationSeconds, 1e-3) // preparation may be a download
 	fmt.Fprintf(table, "Took\t%.1f s, converting %s at %s/s\n", r.Seconds, cli.FormatSize(r.SourceBytes), cli.FormatSize(int64(rate)))
 	fmt.Fprintln(table)
-	return errors.Join(table.Flush(), r.Verdict.Write(w))
+	verdict := r.Verdict
+	return errors.Join(table.Flush(), verdict.Write(w))
 }
 
 func describeError(m pipeline.Method) string {

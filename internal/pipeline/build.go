@@ -29,6 +29,8 @@ func (c *conversion) completeOptions() error {
 	case build == nil:
 	case c.Model == "" || c.UseBuild || build.Model.Required != "":
 		c.applyBuild(build)
+	case c.Out != "" && strings.HasPrefix(build.Model.Origin, c.Recipe+":") && !slices.Contains(recipes.Builtins(), c.Recipe):
+		c.notef("the build section of %s and its pins are not used, as --model is given; add --build to use the rest of it", c.Recipe)
 	case build.Out != "":
 		hint = "; the recipe's build section is used only without --model, or with --build"
 	}
