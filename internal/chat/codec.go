@@ -37,6 +37,8 @@ type Codec struct {
 	// splitsThinking is whether the template takes a think block out of an
 	// assistant's content.
 	splitsThinking bool
+
+	takesDeveloper, takesLateSystem bool
 }
 
 // Load builds a codec from the resources of a text component, which resource
@@ -72,6 +74,7 @@ func Load(resource func(name string) ([]byte, error), template []byte) (*Codec, 
 		return nil, fmt.Errorf("generation_config.json: %w", err)
 	}
 	c.splitsThinking = c.probeThinking()
+	c.takesDeveloper, c.takesLateSystem = c.accepts(Developer, User), c.accepts(User, System, User)
 	return c, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 // Encode renders a request and tokenizes the result. An error is a [*RequestError].
 func (c *Codec) Encode(r Request) (Prompt, error) {
+	r.Messages = c.adaptRoles(r.Messages)
 	variables, err := c.variables(&r)
 	if err != nil {
 		return Prompt{}, err

@@ -49,3 +49,12 @@ func TestMediaBecomePlaceholders(t *testing.T) {
 		t.Errorf("got %q with %v, want %q", got, prompt.Media, want)
 	}
 }
+
+func TestInstructionsFitATemplateWithOneSystemTurn(t *testing.T) {
+	c := codec(t, "")
+	prompt := encode(t, c, Request{Messages: []Message{{Role: Developer, Content: "a"}, {Role: System, Content: "b"}, user("c"), {Role: Developer, Content: "d"}}})
+	const want = "<|im_start|>system\na\n\nb<|im_end|>\n<|im_start|>user\nc<|im_end|>\n<|im_start|>user\nd<|im_end|>\n<|im_start|>assistant\n<think>\n"
+	if got := c.tokenizer.Decode(prompt.Tokens); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -14,8 +14,18 @@ import (
 // bodyTimeout is how long a client may take over a whole body, however steadily it sends.
 const bodyTimeout = 5 * time.Minute
 
-// ReadObject reads the request's body, which must be a JSON object within the size limit.
-func (x *Exchange) ReadObject() (*Fields, error) {
+// Read returns the model, and the request's body, which must be a JSON object
+// within the size limit.
+func (x *Exchange) Read() (*Model, *Fields, error) {
+	model, err := x.Model()
+	if err != nil {
+		return nil, nil, err
+	}
+	fields, err := x.readObject()
+	return model, fields, err
+}
+
+func (x *Exchange) readObject() (*Fields, error) {
 	body, err := x.readBody()
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"ninferkit/internal/chat"
+	"ninferkit/internal/media"
 	"ninferkit/runtime/engine"
 )
 
@@ -43,16 +44,22 @@ var (
 	errStopping = unavailable("the server is shutting down")
 )
 
+const codeContextLength = "context_length_exceeded"
+
 var knownErrors = []struct {
 	cause       error
 	status      int
 	code, param string
 }{
-	{engine.ErrContextLength, http.StatusBadRequest, "context_length_exceeded", "messages"},
+	{engine.ErrContextLength, http.StatusBadRequest, codeContextLength, "messages"},
 	{engine.ErrInvalidRequest, http.StatusBadRequest, "", ""},
 	{engine.ErrOverloaded, http.StatusTooManyRequests, "server_overloaded", ""},
 	{engine.ErrQueueTimeout, http.StatusServiceUnavailable, "request_queue_timeout", ""},
 	{engine.ErrUnavailable, http.StatusServiceUnavailable, "service_unavailable", ""},
+	{media.ErrInvalid, http.StatusBadRequest, "invalid_media", "messages"},
+	{media.ErrBudget, http.StatusBadRequest, "media_budget_exceeded", "messages"},
+	{media.ErrFetchTimeout, http.StatusGatewayTimeout, "media_fetch_timeout", "messages"},
+	{media.ErrFetch, http.StatusBadGateway, "media_fetch_failed", "messages"},
 	{context.Canceled, StatusClientClosed, "client_disconnected", ""},
 }
 

@@ -123,7 +123,9 @@ func (x *Exchange) fail(err error) *Error {
 }
 
 func (x *Exchange) started(s *Stream) {
-	x.running, x.record.Usage = s, s.usage
+	x.running = s
+	x.record.MaxTokens, x.record.Sampling = s.job.MaxTokens, s.job.Sampling
+	x.record.Usage, x.record.Finish = s.usage, ""
 	x.notify(Observer.Started)
 }
 

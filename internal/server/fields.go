@@ -35,6 +35,18 @@ func newFields(object ordered.Object, prefix string, shared *reading) *Fields {
 // Err returns the first mistake.
 func (f *Fields) Err() error { return f.err }
 
+// Finish ignores the members that nothing has asked for, and returns the first mistake.
+func (f *Fields) Finish() error {
+	f.Ignore(f.Unread()...)
+	return f.err
+}
+
+// Path returns the full name of a member, such as "tools[0].name".
+func (f *Fields) Path(key string) string { return f.prefix + key }
+
+// IsEmpty reports whether the object is absent or has no members.
+func (f *Fields) IsEmpty() bool { return len(f.object) == 0 }
+
 // Invalid records that a member is malformed. The message continues its path.
 func (f *Fields) Invalid(key, format string, args ...any) {
 	f.Refuse(key, "", format, args...)
@@ -43,7 +55,7 @@ func (f *Fields) Invalid(key, format string, args ...any) {
 // Refuse records that a member will not be served. The message continues its path.
 func (f *Fields) Refuse(key, code, format string, args ...any) {
 	if f.err == nil {
-		path := f.prefix + key
+		path := f.Path(key)
 		f.err = Refused(path, code, "%s %s", path, fmt.Sprintf(format, args...))
 	}
 }
@@ -93,11 +105,16 @@ func member[T any](f *Fields, key, kind string) *T {
 // Text returns a member that must be a string, or "".
 func (f *Fields) Text(key string) string { return firstOr("", member[string](f, key, "a string")) }
 
-// RequiredText returns a member that must be a string and must be there.
-func (f *Fields) RequiredText(key string) string {
+// Require records a mistake if a member is absent.
+func (f *Fields) Require(key string) {
 	if f.Value(key) == nil {
 		f.Invalid(key, "is required")
 	}
+}
+
+// RequiredText returns a member that must be a string and must be there.
+func (f *Fields) RequiredText(key string) string {
+	f.Require(key)
 	return f.Text(key)
 }
 

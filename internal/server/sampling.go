@@ -48,17 +48,21 @@ type preset struct {
 
 const presetTopK = 20
 
-var (
-	thinkingPreset = preset{temperature: 1, topP: 0.95}
-	directPreset   = preset{temperature: 0.7, topP: 0.8, presencePenalty: 1.5}
-)
+// rawPreset is for text that is no conversation.
+var rawPreset = preset{temperature: 1, topP: 1}
+
+func (d Defaults) preset(thinking bool) preset {
+	switch {
+	case !thinking:
+		return preset{temperature: 0.7, topP: 0.8, presencePenalty: 1.5}
+	case d.MoE:
+		return preset{temperature: 1, topP: 0.95, presencePenalty: 1.5}
+	}
+	return preset{temperature: 1, topP: 0.95}
+}
 
 // sampling settles each setting: the request beats the server's, which beats the preset.
-func (d Defaults) sampling(request Sampling, thinking bool) engine.Sampling {
-	base := directPreset
-	if thinking {
-		base = thinkingPreset
-	}
+func (d Defaults) sampling(request Sampling, base preset) engine.Sampling {
 	temperature := firstOr(base.temperature, request.Temperature, d.Sampling.Temperature)
 	if d.Greedy {
 		temperature = 0

@@ -17,6 +17,7 @@ func TestSampling(t *testing.T) {
 		want     want
 	}{
 		{"thinking preset", Defaults{}, Sampling{}, true, want{Temperature: 1, TopK: 20, TopP: 0.95}},
+		{"thinking preset of a mixture of experts", Defaults{MoE: true}, Sampling{}, true, want{Temperature: 1, TopK: 20, TopP: 0.95, PresencePenalty: 1.5}},
 		{"direct preset", Defaults{}, Sampling{}, false, want{Temperature: 0.7, TopK: 20, TopP: 0.8, PresencePenalty: 1.5}},
 		{"flags beat the preset", Defaults{Sampling: flags}, Sampling{}, true, want{Temperature: 0.5, TopK: 40, TopP: 0.95, MinP: 0.25, Seed: 7}},
 		{
@@ -35,7 +36,7 @@ func TestSampling(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			got := tt.defaults.sampling(tt.request, tt.thinking)
+			got := tt.defaults.sampling(tt.request, tt.defaults.preset(tt.thinking))
 			if tt.want.Seed == 0 {
 				got.Seed = 0 // it was random
 			}
@@ -48,7 +49,7 @@ func TestSampling(t *testing.T) {
 
 func TestUnseededRequestsGetDifferentSeeds(t *testing.T) {
 	var d Defaults
-	if a, b := d.sampling(Sampling{}, false), d.sampling(Sampling{}, false); a.Seed == b.Seed {
+	if a, b := d.sampling(Sampling{}, rawPreset), d.sampling(Sampling{}, rawPreset); a.Seed == b.Seed {
 		t.Errorf("both have the seed %d", a.Seed)
 	}
 }

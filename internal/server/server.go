@@ -131,6 +131,17 @@ func encodeJSON(w io.Writer, v any) error {
 	return encoder.Encode(v)
 }
 
+// Nullable is a string that is written as null when it is empty.
+type Nullable string
+
+// MarshalJSON implements [json.Marshaler].
+func (n Nullable) MarshalJSON() ([]byte, error) {
+	if n == "" {
+		return []byte("null"), nil
+	}
+	return json.Marshal(string(n))
+}
+
 // NewID returns prefix followed by an even number of random hexadecimal digits.
 func NewID(prefix string, digits int) string {
 	random := make([]byte, digits/2)

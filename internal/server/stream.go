@@ -9,109 +9,120 @@ import (
 	"ninferkit/runtime/engine"
 )
 
-// EventKind says what an [Event] reports.
-type EventKind int
-
-// The kinds of event, in the order in which they come.
-const (
-	EventProgress  EventKind = iota // Processed tokens of the prompt have been read
-	EventReasoning                  // Text continues the reasoning
-	EventAnswer                     // Text continues the answer
-	EventDone                       // the last event; it has Finish and the final Usage
-)
-
-// Finish says why an answer ended.
-type Finish string
-
-// The ways in which an answer ends.
-const (
-	FinishTurn       Finish = "end_of_turn" // the model's own stop token
-	FinishStopString Finish = "stop_string"
-	FinishLength     Finish = "length" // the output limit or the end of the context
-)
-
-// Event is one step of an answer.
-type Event struct {
-	Kind      EventKind
-	Text      string // never empty, and whole UTF-8 characters
-	Processed int
-	Finish    Finish
-	// Usage is the count so far. Only the engine's result tells the wait in the
-	// queue from the prefill, so before EventDone, Prefill covers both.
-	Usage Usage
-}
+// progressInterval is how often a prompt that is being read is looked at.
+const progressInterval = 250 * time.Millisecond
 
 // Stream is an answer in progress.
 type Stream struct {
 	exchange   *Exchange
+	model      *Model
+	job        engine.Request
 	ctx        context.Context
 	cancel     context.CancelFunc
 	generation Generation
 	decoder    *chat.Decoder
+	echo       *Event // comes before the output
 
-	usage                 Usage
-	submitted, firstToken time.Time
+	yield                           func(Event, error) bool // nil once the reader has had enough
+	usage                           Usage
+	processed                       int
+	pending                         []Token // not yet sent with any text
+	submitted, admitted, firstToken time.Time
 }
+
+func (x *Exchange) newStream(m *Model, job engine.Request, decoder *chat.Decoder) *Stream {
+	s := &Stream{exchange: x, model: m, job: job, decoder: decoder, usage: Usage{PromptTokens: len(job.Prompt)}, submitted: time.Now()}
+	s.ctx, s.cancel = context.WithCancel(x.Request.Context())
+	return s
+}
+
+// Sampling returns the settings with which the answer is drawn.
+func (s *Stream) Sampling() engine.Sampling { return s.job.Sampling }
 
 // Events yields the answer. It ends with EventDone or with an error, and can be used once.
 func (s *Stream) Events() iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		send := func(event Event) bool {
-			event.Usage = s.usage
-			return yield(event, nil)
-		}
-		if !send(Event{Kind: EventProgress}) || !s.relayTokens(send) {
-			return
-		}
-		result, err := s.wait()
-		if err != nil {
-			yield(Event{}, err)
-			return
-		}
-		s.usage.Prefill = result.Prefill
-		if s.usage.OutputTokens == 0 && !send(s.promptRead()) {
-			return
-		}
-		if sendText(send, s.decoder.Flush()) {
-			s.exchange.record.Finish = s.finish(result)
-			s.exchange.done()
-			send(Event{Kind: EventDone, Finish: s.finish(result)})
-		}
-	}
-}
-
-// relayTokens sends the text of each token, up to the last or to a stop string.
-// It reports whether the reader wants more.
-func (s *Stream) relayTokens(send func(Event) bool) bool {
-	for token := range s.generation.Tokens() {
-		if s.usage.OutputTokens == 0 {
-			s.firstToken, s.usage.Prefill = token.Time, token.Time.Sub(s.submitted)
-			if !send(s.promptRead()) {
-				return false
+		s.yield = yield
+		for token, ok := s.readPrompt(); ok; token, ok = <-s.generation.Tokens() {
+			if s.add(token); s.metStopString() {
+				s.cancel()
+				break
 			}
 		}
-		delta := s.decoder.Add(token.ID)
-		s.usage.OutputTokens++
-		s.usage.ReasoningTokens = s.decoder.ReasoningTokens()
-		s.usage.Decode = token.Time.Sub(s.firstToken)
-		if s.metStopString() {
-			s.cancel()
-			return sendText(send, delta)
-		}
-		if !sendText(send, delta) {
-			return false
+		switch result, err := s.wait(); {
+		case s.yield == nil:
+		case err != nil:
+			yield(Event{}, err)
+		default:
+			s.finish(result)
 		}
 	}
-	return true
 }
 
-func (s *Stream) promptRead() Event {
-	return Event{Kind: EventProgress, Processed: s.usage.PromptTokens}
+func (s *Stream) send(event Event) {
+	if event.Usage = s.usage; s.yield != nil && !s.yield(event, nil) {
+		s.yield = nil
+		s.cancel()
+	}
 }
 
-func sendText(send func(Event) bool, delta chat.Delta) bool {
-	return (delta.Reasoning == "" || send(Event{Kind: EventReasoning, Text: delta.Reasoning})) &&
-		(delta.Content == "" || send(Event{Kind: EventAnswer, Text: delta.Content}))
+// readPrompt reports the progress of the prompt and returns the first token, if one comes.
+func (s *Stream) readPrompt() (first engine.Token, ok bool) {
+	ticker := time.NewTicker(progressInterval)
+	defer ticker.Stop()
+	for admitted, read := s.generation.Admitted(), false; !read; s.reportProgress() {
+		select {
+		case first, ok = <-s.generation.Tokens():
+			read = true
+		case <-admitted:
+			admitted = nil
+		case <-ticker.C:
+		}
+	}
+	if s.echo != nil && !s.admitted.IsZero() {
+		s.send(*s.echo)
+	}
+	return first, ok
+}
+
+func (s *Stream) reportProgress() {
+	progress := s.generation.Progress()
+	if progress.Admitted.IsZero() {
+		return
+	}
+	if s.admitted.IsZero() {
+		s.admitted, s.processed = progress.Admitted, progress.Cached
+		s.usage.CachedTokens, s.usage.Queued = progress.Cached, max(0, s.admitted.Sub(s.submitted))
+		s.send(Event{Kind: EventProgress, Processed: s.processed})
+	}
+	if progress.Processed > s.processed {
+		s.processed, s.usage.Prefill = progress.Processed, time.Since(s.admitted)
+		s.send(Event{Kind: EventProgress, Processed: s.processed})
+	}
+}
+
+func (s *Stream) add(token engine.Token) {
+	if s.usage.OutputTokens == 0 {
+		s.firstToken, s.usage.Prefill = token.Time, token.Time.Sub(s.admitted)
+	}
+	delta := s.decoder.Add(token.ID)
+	if s.job.Logprobs && s.decoder.Answering() {
+		s.pending = append(s.pending, s.model.token(token))
+	}
+	s.usage.OutputTokens++
+	s.usage.ReasoningTokens = s.decoder.ReasoningTokens()
+	s.usage.Decode = token.Time.Sub(s.firstToken)
+	s.sendText(delta)
+}
+
+func (s *Stream) sendText(delta chat.Delta) {
+	if delta.Reasoning != "" {
+		s.send(Event{Kind: EventReasoning, Text: delta.Reasoning})
+	}
+	if delta.Content != "" {
+		s.send(Event{Kind: EventAnswer, Text: delta.Content, Tokens: s.pending})
+		s.pending = nil
+	}
 }
 
 func (s *Stream) metStopString() bool {
@@ -121,6 +132,8 @@ func (s *Stream) metStopString() bool {
 
 func (s *Stream) wait() (engine.Result, error) {
 	result, err := s.generation.Wait()
+	s.usage.Queued, s.usage.Prefill = result.Queued, result.Prefill
+	s.usage.Drafted, s.usage.Accepted = result.Drafted, result.Accepted
 	switch {
 	case s.metStopString():
 		err = nil // the answer was complete, whatever the engine did after it
@@ -130,12 +143,26 @@ func (s *Stream) wait() (engine.Result, error) {
 	return result, err
 }
 
-func (s *Stream) finish(result engine.Result) Finish {
-	switch {
-	case s.metStopString():
-		return FinishStopString
-	case result.Finish == engine.FinishStop:
-		return FinishTurn
+func (s *Stream) finish(result engine.Result) {
+	s.sendText(s.decoder.Flush())
+	x, done := s.exchange, Event{Kind: EventDone, Tokens: s.pending}
+	var fault chat.CallFault
+	if done.Calls, fault = s.decoder.Calls(); fault != "" {
+		x.server.config.Logger.Warn("a tool call was returned as text", "id", x.record.ID, "reason", fault)
 	}
-	return FinishLength
+	switch stop, stopped := s.decoder.Stopped(); {
+	case done.Calls != nil:
+		done.Finish = FinishToolCalls
+	case stopped:
+		done.Finish, done.StopString = FinishStopString, stop
+	case result.Finish == engine.FinishStop:
+		done.Finish = FinishTurn
+	case s.usage.OutputTokens < s.job.MaxTokens:
+		done.Finish = FinishContext
+	default:
+		done.Finish = FinishLength
+	}
+	x.record.Finish, x.record.ToolCalls = done.Finish, len(done.Calls)
+	x.done()
+	s.send(done)
 }

@@ -15,6 +15,19 @@ type Usage struct {
 	Decode  time.Duration // from the first token to the last
 }
 
+// Add counts another generation of the same request.
+func (u *Usage) Add(other Usage) {
+	u.PromptTokens += other.PromptTokens
+	u.CachedTokens += other.CachedTokens
+	u.OutputTokens += other.OutputTokens
+	u.ReasoningTokens += other.ReasoningTokens
+	u.Drafted += other.Drafted
+	u.Accepted += other.Accepted
+	u.Queued += other.Queued
+	u.Prefill += other.Prefill
+	u.Decode += other.Decode
+}
+
 // Timings is the object that llama.cpp's server made common. Proxies such as
 // llama-swap prefer it to a protocol's own counts, so none that it reads is ever left out.
 type Timings struct {

@@ -14,8 +14,11 @@ import (
 
 	"ninferkit/internal/chat"
 	"ninferkit/internal/cli"
+	"ninferkit/internal/media"
 	"ninferkit/internal/server"
+	"ninferkit/internal/server/anthropic"
 	"ninferkit/internal/server/openai"
+	"ninferkit/internal/server/responses"
 	"ninferkit/runtime/engine"
 )
 
@@ -31,13 +34,14 @@ const (
 
 // Config says what to serve and how.
 type Config struct {
-	Artifact string
-	Address  string // host:port; empty means a free port on loopback
-	ModelID  string // empty means the artifact's name, or else its architecture
-	Template []byte // replaces the artifact's chat template
-	Defaults server.Defaults
-	Engine   engine.Options // its Logger also hears of loading and shutdown
-	Server   server.Config
+	Artifact  string
+	Address   string // host:port; empty means a free port on loopback
+	ModelID   string // empty means the artifact's name, or else its architecture
+	Template  []byte // replaces the artifact's chat template
+	Defaults  server.Defaults
+	Engine    engine.Options // its Logger also hears of loading and shutdown
+	Server    server.Config
+	Responses responses.Limits
 
 	HeaderTimeout time.Duration // how long a client may take to send its headers
 	DrainTimeout  time.Duration // how long Close lets running requests finish
@@ -98,6 +102,8 @@ func listen(config Config) (*Host, error) {
 		core: server.New(config.Server), listener: listener, stopped: make(chan error, 1), abort: abort,
 	}
 	openai.Register(h.core)
+	responses.Register(h.core, config.Responses)
+	anthropic.Register(h.core)
 	h.http = &http.Server{
 		Handler:           h.core,
 		BaseContext:       func(net.Listener) context.Context { return requests },
@@ -124,7 +130,15 @@ func (h *Host) load(ctx context.Context) (err error) {
 	}
 	info := h.engine.Info()
 	id := cmp.Or(h.config.ModelID, info.Name, info.Architecture)
-	h.core.SetModel(server.NewModel(id, info.MaxContext, generator{h.engine}, codec, h.config.Defaults))
+	h.config.Defaults.MoE = info.MoE
+	model := server.NewModel(id, info.MaxContext, generator{h.engine}, codec, h.config.Defaults)
+	if info.Vision {
+		limits := media.Limits{VisionTokens: info.VisionTokens, MaxContext: info.MaxContext}
+		if model.Media, err = media.Load(h.engine.Resource, codec.Tokenizer(), limits); err != nil {
+			return fmt.Errorf("%s: %w", h.config.Artifact, err)
+		}
+	}
+	h.core.SetModel(model)
 	h.log.Info("loaded", "model", id, "backend", info.Backend, "device", info.Device, "memory", cli.FormatSize(info.MemoryBytes),
 		"max_context", info.MaxContext, "took", time.Since(began).Round(time.Millisecond))
 	h.logIdleFlags(info.Backend)
@@ -152,6 +166,9 @@ func (h *Host) URL() string { return "http://" + h.listener.Addr().String() }
 
 // Info describes the loaded model and its device.
 func (h *Host) Info() engine.Info { return h.engine.Info() }
+
+// Stats returns the engine's load and totals.
+func (h *Host) Stats() engine.Stats { return h.engine.Stats() }
 
 // Close stops taking requests, lets those in flight finish for a while, tells
 // the rest why they end, and frees the device.

@@ -1,136 +1,159 @@
 package openai
 
 import (
-	"strings"
+	"cmp"
+	"encoding/json"
+	"strconv"
 	"time"
 
 	"ninferkit/internal/server"
 )
 
-func chatCompletions(x *server.Exchange) error {
-	model, err := x.Model()
-	if err != nil {
-		return err
-	}
-	fields, err := x.ReadObject()
-	if err != nil {
-		return err
-	}
-	request, err := parseChat(fields)
-	if err != nil {
-		return err
-	}
-	if err := checkModel(model, request.model); err != nil {
-		return err
-	}
-	generation, err := x.Start(model, request.Request)
-	if err != nil {
-		return err
-	}
+const (
+	defaultCompletionTokens = 16
+	maxPrompts              = 256
+)
 
-	head := completion{ID: server.NewID("chatcmpl-", 16), Created: time.Now().Unix(), Model: model.ID}
-	if request.stream {
-		answerStreamed(x, head, generation, request.streamOptions)
-		return nil
+// completions continues raw prompts, one after another.
+func completions(x *server.Exchange) error {
+	model, f, err := Read(x)
+	if err != nil {
+		return err
 	}
-	return answerWhole(x, head, generation)
+	request, options := parseCompletion(f)
+	prompts := parsePrompts(f)
+	if err := f.Finish(); err != nil {
+		return err
+	}
+	batch := textBatch{x: x, model: model, request: request}
+	if batch.prompts, err = model.Tokenize(prompts); err != nil {
+		return err
+	}
+	head := completion[textChoice]{ID: server.NewID("cmpl-", 16), Object: "text_completion", Created: time.Now().Unix(), Model: model.ID}
+	if request.Streamed {
+		return batch.stream(head, options)
+	}
+	return batch.whole(head)
 }
 
-func answerWhole(x *server.Exchange, body completion, generation *server.Stream) error {
-	var reasoning, content strings.Builder
-	var last server.Event
-	for event, err := range generation.Events() {
+func parseCompletion(f *server.Fields) (r server.RawRequest, options streamOptions) {
+	refuseUnsupported(f)
+	r.Settings, options.includeUsage = parseSettings(f)
+	r.MaxTokens = cmp.Or(r.MaxTokens, new(defaultCompletionTokens))
+	r.Logprobs, r.Echo = f.Alternatives("logprobs"), f.IsTrue("echo")
+	format := f.Object("response_format")
+	if ParseFormat(format, format.Object("json_schema")) != nil {
+		f.Refuse("response_format", "response_format_not_supported", "is not supported here: %s", noConstraints)
+	}
+	return r, options
+}
+
+// parsePrompts reads a text, a list of token ids, or a list of either.
+func parsePrompts(f *server.Fields) []server.RawPrompt {
+	value := f.Value("prompt")
+	items, _ := value.([]any)
+	if prompt, ok := parsePrompt(value); ok {
+		return []server.RawPrompt{prompt}
+	}
+	var prompts []server.RawPrompt
+	for _, item := range items {
+		if prompt, ok := parsePrompt(item); ok {
+			prompts = append(prompts, prompt)
+		}
+	}
+	if len(items) == 0 || len(items) > maxPrompts || len(prompts) < len(items) {
+		f.Invalid("prompt", "must be a string, a list of token ids, or a list of 1 to %d of these", maxPrompts)
+	}
+	return prompts
+}
+
+func parsePrompt(value any) (prompt server.RawPrompt, ok bool) {
+	if prompt.Text, ok = value.(string); ok {
+		return prompt, true
+	}
+	items, _ := value.([]any)
+	for _, item := range items {
+		number, _ := item.(json.Number)
+		id, err := strconv.ParseInt(number.String(), 10, 32)
+		if err != nil {
+			return prompt, false
+		}
+		prompt.Tokens = append(prompt.Tokens, int32(id))
+	}
+	return prompt, len(items) > 0
+}
+
+// A textBatch is the prompts of one request.
+type textBatch struct {
+	x       *server.Exchange
+	model   *server.Model
+	request server.RawRequest
+	prompts [][]int32
+	total   server.Usage
+}
+
+func (b *textBatch) choice(index int, text string, tokens []server.Token, offset *int) textChoice {
+	c := textChoice{Index: index, Text: text}
+	if b.request.Logprobs != nil {
+		c.Logprobs = textLogprobsOf(tokens, offset)
+	}
+	return c
+}
+
+func (b *textBatch) whole(head completion[textChoice]) error {
+	choices := make([]textChoice, len(b.prompts))
+	for i, prompt := range b.prompts {
+		stream, err := b.x.StartRaw(b.model, prompt, b.request)
 		if err != nil {
 			return err
 		}
-		switch last = event; event.Kind {
-		case server.EventReasoning:
-			reasoning.WriteString(event.Text)
-		case server.EventAnswer:
-			content.WriteString(event.Text)
-		}
-	}
-	body.Object = "chat.completion"
-	body.Choices = []choice{{
-		Message:      &message{Role: "assistant", Content: content.String(), Reasoning: reasoning.String()},
-		FinishReason: finishReason(last.Finish),
-	}}
-	body.Usage, body.Timings = usageOf(last.Usage), new(last.Usage.Timings())
-	return x.Reply(body)
-}
-
-func answerStreamed(x *server.Exchange, head completion, generation *server.Stream, options streamOptions) {
-	head.Object = "chat.completion.chunk"
-	if options.includeUsage {
-		head.Usage = (*usage)(nil)
-	}
-	out := chunkWriter{sse: x.StartSSE(), head: head, options: options}
-	out.sse.JSON(out.chunk(delta{Role: "assistant", Content: new("")}))
-	for event, err := range generation.Events() {
+		answer, err := stream.Collect()
 		if err != nil {
-			out.sse.JSON(x.Fail(err))
-			return
+			return err
 		}
-		switch event.Kind {
-		case server.EventProgress:
-			out.progress(event)
-		case server.EventReasoning:
-			out.text(delta{Reasoning: event.Text}, event.Usage)
+		choices[i] = b.choice(i, answer.Text, append(answer.Tokens, answer.Textless...), new(0))
+		choices[i].FinishReason = finishReason(answer.Finish)
+		b.total.Add(answer.Usage)
+	}
+	return b.x.Reply(head.whole(choices, b.total))
+}
+
+func (b *textBatch) stream(head completion[textChoice], options streamOptions) error {
+	out := chunkWriter[textChoice]{head: head, options: options}
+	for i, prompt := range b.prompts {
+		stream, err := b.x.StartRaw(b.model, prompt, b.request)
+		if i == 0 {
+			if err != nil {
+				return err
+			}
+			out.sse = b.x.StartSSE()
+		}
+		if err == nil {
+			err = b.relay(out, i, stream)
+		}
+		if err != nil {
+			out.sse.JSON(b.x.Fail(err))
+			return nil
+		}
+	}
+	out.end(b.total)
+	return nil
+}
+
+func (b *textBatch) relay(out chunkWriter[textChoice], index int, stream *server.Stream) error {
+	offset := 0
+	for event, err := range stream.Events() {
+		if err != nil {
+			return err
+		}
+		switch piece := b.choice(index, event.Text, event.Tokens, &offset); event.Kind {
 		case server.EventAnswer:
-			out.text(delta{Content: &event.Text}, event.Usage)
+			out.text(piece, event.Usage)
 		case server.EventDone:
-			out.finish(event)
+			b.total.Add(event.Usage)
+			piece.FinishReason = finishReason(event.Finish)
+			out.finish(piece, b.total)
 		}
 	}
-}
-
-// chunkWriter writes the frames of one streamed answer.
-type chunkWriter struct {
-	sse     *server.SSE
-	head    completion
-	options streamOptions
-}
-
-func (c chunkWriter) chunk(d delta) completion {
-	chunk := c.head
-	chunk.Choices = []choice{{Delta: &d}}
-	return chunk
-}
-
-func (c chunkWriter) progress(event server.Event) {
-	if !c.options.returnProgress {
-		return
-	}
-	chunk := c.chunk(delta{})
-	chunk.Progress = &progress{Total: event.Usage.PromptTokens, Processed: event.Processed, TimeMS: server.Milliseconds(event.Usage.Prefill)}
-	c.sse.JSON(chunk)
-}
-
-func (c chunkWriter) text(d delta, soFar server.Usage) {
-	chunk := c.chunk(d)
-	if c.options.timingsPerToken {
-		chunk.Timings = new(soFar.Timings())
-	}
-	c.sse.JSON(chunk)
-}
-
-// finish puts the timings on the finish frame as well as on the last one:
-// some clients read only the one, some only the other.
-func (c chunkWriter) finish(done server.Event) {
-	chunk := c.chunk(delta{})
-	chunk.Choices[0].FinishReason = finishReason(done.Finish)
-	chunk.Timings = new(done.Usage.Timings())
-	c.sse.JSON(chunk)
-	if c.options.includeUsage {
-		chunk.Choices, chunk.Usage = []choice{}, usageOf(done.Usage)
-		c.sse.JSON(chunk)
-	}
-	c.sse.Text("[DONE]")
-}
-
-func finishReason(finish server.Finish) nullable {
-	if finish == server.FinishLength {
-		return "length"
-	}
-	return "stop"
+	return nil
 }

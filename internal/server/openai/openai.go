@@ -1,10 +1,12 @@
-// Package openai speaks OpenAI's Chat Completions and Models protocols.
+// Package openai speaks OpenAI's Chat Completions, Completions and Models
+// protocols, and lends package responses what it has in common with them.
 //
 // It only translates. A request field is honoured, or refused by name, or, if
 // it is a mere hint, logged once as having no effect.
 package openai
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -20,6 +22,7 @@ func Register(s *server.Server) {
 	s.Route(Protocol, "/v1/models", server.Methods{http.MethodGet: listModels})
 	s.Route(Protocol, "/v1/models/{id...}", server.Methods{http.MethodGet: getModel})
 	s.Route(Protocol, "/v1/chat/completions", server.Methods{http.MethodPost: chatCompletions})
+	s.Route(Protocol, "/v1/completions", server.Methods{http.MethodPost: completions})
 	s.Route(Protocol, "/", server.Methods{"": noRoute})
 }
 
@@ -32,7 +35,7 @@ func noRoute(x *server.Exchange) error {
 
 func shapeError(err *server.Error, _ string) (status int, body any) {
 	return err.Status, errorBody{errorDetail{
-		Message: err.Message, Type: errorType(err.Status), Param: nullable(err.Param), Code: nullable(err.Code),
+		Message: err.Message, Type: errorType(err.Status), Param: server.Nullable(err.Param), Code: server.Nullable(err.Code),
 	}}
 }
 
@@ -70,7 +73,17 @@ func getModel(x *server.Exchange) error {
 }
 
 func describe(m *server.Model) modelBody {
-	return modelBody{ID: m.ID, Object: "model", Created: m.Created.Unix(), OwnedBy: "ninfer", MaxModelLen: m.MaxContext}
+	return modelBody{ID: m.ID, Object: "model", Created: m.Created.Unix(), OwnedBy: "ninfer", MaxModelLen: m.MaxContext, ContextWindow: m.MaxContext}
+}
+
+// Read returns the model and the body of a request, which must name it.
+func Read(x *server.Exchange) (*server.Model, *server.Fields, error) {
+	model, f, err := x.Read()
+	if err != nil {
+		return nil, nil, err
+	}
+	id := f.RequiredText("model")
+	return model, f, cmp.Or(f.Err(), checkModel(model, id))
 }
 
 func checkModel(m *server.Model, id string) error {

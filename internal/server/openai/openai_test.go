@@ -10,16 +10,16 @@ import (
 	"testing"
 
 	"ninferkit/internal/server"
-	"ninferkit/internal/server/servertest"
+	st "ninferkit/internal/server/servertest"
 	"ninferkit/runtime/engine"
 )
 
 func TestModels(t *testing.T) {
-	h := start(t, &servertest.Engine{})
-	one := parse(t, text(t, h.send(t, http.MethodGet, "/v1/models/org/tiny", nil), http.StatusOK))
-	model := fmt.Sprintf(`{"id":"org/tiny","object":"model","created":%.0f,"owned_by":"ninfer","max_model_len":4096}`, one["created"])
-	wantJSON(t, one, model)
-	wantJSON(t, parse(t, text(t, h.send(t, http.MethodGet, "/v1/models", nil), http.StatusOK)), `{"object":"list","data":[`+model+`]}`)
+	h := start(t, &st.Engine{})
+	one := st.Body(t, h.Send(t, http.MethodGet, "/v1/models/org/tiny", nil), http.StatusOK)
+	model := fmt.Sprintf(`{"id":"org/tiny","object":"model","created":%.0f,"owned_by":"ninfer","max_model_len":4096,"context_window":4096}`, one["created"])
+	st.WantJSON(t, one, model)
+	st.WantJSON(t, st.Body(t, h.Send(t, http.MethodGet, "/v1/models", nil), http.StatusOK), `{"object":"list","data":[`+model+`]}`)
 }
 
 func TestBadRequests(t *testing.T) {
@@ -40,14 +40,14 @@ func TestBadRequests(t *testing.T) {
 		{"nested too deeply", "POST", chatPath, strings.Repeat("[", limit), 400, "", ""},
 		{"too large", "POST", chatPath, strings.Repeat(" ", limit+1), 413, "", "request_too_large"},
 	}
-	h := startWith(t, &servertest.Engine{}, server.Config{MaxRequestBytes: limit}, server.Defaults{})
+	h := startWith(t, &st.Engine{}, server.Config{MaxRequestBytes: limit}, server.Defaults{})
 	requestID, seen := regexp.MustCompile(`^req_[0-9a-f]{32}$`), map[string]bool{}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			// The second reader hides its length, so the body is sent in chunks.
 			for _, body := range []io.Reader{strings.NewReader(tt.body), io.MultiReader(strings.NewReader(tt.body))} {
-				response := h.send(t, tt.method, tt.path, body)
-				wantError(t, parse(t, text(t, response, tt.status)), "invalid_request_error", tt.param, tt.code)
+				response := h.Send(t, tt.method, tt.path, body)
+				st.WantError(t, st.Body(t, response, tt.status), "invalid_request_error", tt.param, tt.code)
 				id := response.Header.Get("x-request-id")
 				if !requestID.MatchString(id) || seen[id] {
 					t.Errorf("the request id %q is malformed or not new", id)
@@ -73,12 +73,12 @@ func TestEngineErrors(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.err.Error(), func(t *testing.T) {
 			wrapped := fmt.Errorf("%w: with figures", tt.err)
-			early, late := start(t, &servertest.Engine{Refuse: wrapped}), start(t, &servertest.Engine{Reply: digits, Fail: wrapped})
-			wantError(t, parse(t, text(t, early.chat(t, hello+`,"stream":true`), tt.status)), tt.kind, tt.param, tt.code)
-			wantError(t, parse(t, text(t, late.chat(t, hello), tt.status)), tt.kind, tt.param, tt.code)
+			early, late := start(t, &st.Engine{Refuse: wrapped}), start(t, &st.Engine{Reply: digits, Fail: wrapped})
+			st.WantError(t, st.Body(t, early.chat(t, hello+`,"stream":true`), tt.status), tt.kind, tt.param, tt.code)
+			st.WantError(t, st.Body(t, late.chat(t, hello), tt.status), tt.kind, tt.param, tt.code)
 
-			chunks, done := frames(t, late.chat(t, hello+`,"stream":true`))
-			wantError(t, chunks[len(chunks)-1], tt.kind, tt.param, tt.code)
+			chunks, done := st.Frames(t, late.chat(t, hello+`,"stream":true`))
+			st.WantError(t, chunks[len(chunks)-1], tt.kind, tt.param, tt.code)
 			if done {
 				t.Error("a failed stream ends with [DONE]")
 			}
@@ -87,19 +87,19 @@ func TestEngineErrors(t *testing.T) {
 }
 
 func TestFailedEngineIsUnavailable(t *testing.T) {
-	h := start(t, &servertest.Engine{Broken: errors.New("the device is lost")})
-	wantJSON(t, parse(t, text(t, h.send(t, http.MethodGet, "/health", nil), 503)), `{"status":"unavailable"}`)
-	wantError(t, parse(t, text(t, h.chat(t, hello), 503)), "server_error", "", "service_unavailable")
+	h := start(t, &st.Engine{Broken: errors.New("the device is lost")})
+	st.WantJSON(t, st.Body(t, h.Send(t, http.MethodGet, "/health", nil), 503), `{"status":"unavailable"}`)
+	st.WantError(t, st.Body(t, h.chat(t, hello), 503), "server_error", "", "service_unavailable")
 }
 
 func TestLogHoldsNoPromptOrOutput(t *testing.T) {
 	const secret = "zebra"
-	h := start(t, &servertest.Engine{Reply: secret})
+	h := start(t, &st.Engine{Reply: secret})
 	prompt := `"messages":[{"role":"user","content":"zebra"}]`
-	text(t, h.chat(t, prompt+`,"user":"zebra"`), 200)
-	text(t, h.chat(t, prompt+`,"stream":true`), 200)
-	text(t, h.chat(t, prompt+`,"reasoning_effort":"zebra"`), 400)
-	if log := h.log.String(); strings.Contains(log, secret) || strings.Count(log, "id=req_") != 3 {
+	st.Text(t, h.chat(t, prompt+`,"user":"zebra"`), 200)
+	st.Text(t, h.chat(t, prompt+`,"stream":true`), 200)
+	st.Text(t, h.chat(t, prompt+`,"reasoning_effort":"zebra"`), 400)
+	if log := h.Log.String(); strings.Contains(log, secret) || strings.Count(log, "id=req_") != 3 {
 		t.Errorf("want a line for each of three requests and none of their text, got:\n%s", log)
 	}
 }

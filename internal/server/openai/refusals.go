@@ -9,10 +9,9 @@ import (
 )
 
 const (
-	noTools       = "this server does not call tools"
-	noConstraints = "this server cannot constrain its output"
-	noLogprobs    = "this server does not report log probabilities"
-	textOnly      = "this server reads and writes text only"
+	useTools      = "declare them as tools"
+	noConstraints = "constrain the output with a JSON Schema in response_format of a chat request"
+	noAudio       = "this server neither hears nor speaks"
 	oneSampler    = "the sampler has temperature, top_p, top_k, min_p, presence_penalty and frequency_penalty"
 )
 
@@ -23,10 +22,8 @@ var refusals = []struct {
 	neutral     func(value any) bool
 	reason      string
 }{
-	{"tool_choice", "tool_choice_not_supported", oneOf("auto", "none"), noTools},
-	{"functions", "legacy_tools_not_supported", isEmpty, noTools},
-	{"function_call", "legacy_tools_not_supported", oneOf("auto", "none"), noTools},
-	{"response_format", "response_format_not_supported", isTextFormat, noConstraints},
+	{"functions", "legacy_tools_not_supported", isEmpty, useTools},
+	{"function_call", "legacy_tools_not_supported", oneOf("auto", "none"), useTools},
 	{"grammar", "constrained_decoding_not_supported", isEmpty, noConstraints},
 	{"json_schema", "constrained_decoding_not_supported", never, noConstraints},
 	{"structured_outputs", "constrained_decoding_not_supported", never, noConstraints},
@@ -34,18 +31,18 @@ var refusals = []struct {
 	{"guided_regex", "constrained_decoding_not_supported", never, noConstraints},
 	{"guided_choice", "constrained_decoding_not_supported", never, noConstraints},
 	{"guided_grammar", "constrained_decoding_not_supported", never, noConstraints},
-	{"logprobs", "logprobs_not_supported", oneOf(false), noLogprobs},
-	{"top_logprobs", "logprobs_not_supported", isNumber(0), noLogprobs},
 	{"logit_bias", "logit_bias_not_supported", everyMember(isNumber(0)), oneSampler},
 	{"repetition_penalty", "repetition_penalty_not_supported", isNumber(1), oneSampler},
 	{"n", "n_not_supported", isNumber(1), "send one request for each answer"},
-	{"store", "store_not_supported", oneOf(false), "this server keeps no answers"},
+	{"best_of", "best_of_not_supported", isNumber(1), "send one request for each answer"},
+	{"suffix", "suffix_not_supported", isEmpty, "write the model's own fill-in-the-middle tokens in the prompt"},
+	{"store", "store_not_supported", oneOf(false), "only /v1/responses stores answers"},
 	{"verbosity", "verbosity_not_supported", oneOf("medium"), "ask for the length in the prompt"},
 	{"moderation", "moderation_not_supported", never, "this server does not moderate"},
 	{"web_search_options", "web_search_not_supported", never, "this server does not search the web"},
-	{"mm_processor_kwargs", "mm_processor_kwargs_not_supported", everyMember(oneOf(nil)), textOnly},
-	{"modalities", "modality_not_supported", isTextModality, textOnly},
-	{"audio", "modality_not_supported", never, textOnly},
+	{"mm_processor_kwargs", "mm_processor_kwargs_not_supported", everyMember(oneOf(nil)), "the artifact says how media are prepared"},
+	{"modalities", "modality_not_supported", isTextModality, noAudio},
+	{"audio", "modality_not_supported", never, noAudio},
 }
 
 func refuseUnsupported(f *server.Fields) {
@@ -53,10 +50,6 @@ func refuseUnsupported(f *server.Fields) {
 		if value := f.Value(r.field); value != nil && !r.neutral(value) {
 			f.Refuse(r.field, r.code, "is not supported with this value: %s", r.reason)
 		}
-	}
-	// With the choice "none" the tools stay out of the prompt, so there is nothing to call.
-	if tools := f.Value("tools"); tools != nil && !isEmpty(tools) && !oneOf("none")(f.Value("tool_choice")) {
-		f.Refuse("tools", "tools_not_supported", "is not supported: %s; leave it out or set tool_choice to \"none\"", noTools)
 	}
 }
 
@@ -85,12 +78,6 @@ func everyMember(neutral func(any) bool) func(any) bool {
 		object, ok := value.(ordered.Object)
 		return ok && !slices.ContainsFunc(object, func(m ordered.Member) bool { return !neutral(m.Value) })
 	}
-}
-
-func isTextFormat(value any) bool {
-	object, _ := value.(ordered.Object)
-	kind, _ := object.Get("type")
-	return kind == "text"
 }
 
 func isTextModality(value any) bool {
