@@ -3,16 +3,24 @@ package engine_test
 import (
 	"bytes"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"ninferkit/format"
+	"ninferkit/internal/arch"
+	"ninferkit/internal/fixture"
+	"ninferkit/internal/pipeline"
 	"ninferkit/runtime/engine"
+	"ninferkit/runtime/internal/model"
 )
 
 func TestOpenRefusesBadOptions(t *testing.T) {
-	artifact := convertTiny(t, "bf16")
+	artifact := convertWith(t, pipeline.Options{Model: fixture.Path(t, "models", dense), Recipe: "bf16", Components: []string{"text", "mtp"}})
 	for _, tt := range []struct {
 		name string
 		opts engine.Options
@@ -23,6 +31,16 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		{"context beyond the model's", engine.Options{MaxContext: 262145}, "from 1 to 262144, not 262145"},
 		{"pool smaller than a context", engine.Options{MaxContext: 512, KVCapacity: 256}, "KV capacity"},
 		{"negative threads", engine.Options{Threads: -1}, "negative"},
+		{"another engine's KV type", engine.Options{KVType: "nvfp4"}, `the nearest is "rk4v4"`},
+		{"mistyped KV type", engine.Options{KVType: "rk8v8"}, `did you mean "rk8v4"`},
+		{"unknown A8 mode", engine.Options{A8: "yes"}, "auto, on or off"},
+		{"unknown drafter", engine.Options{Drafter: "vision"}, "use mtp, dflash or dflash2"},
+		{"absent drafter", engine.Options{Drafter: "dflash"}, "--components text,dflash"},
+		{"absent tower", engine.Options{Vision: true}, "no component vision"},
+		{"absent proposal head", engine.Options{Drafter: "mtp", ProposalHead: true}, "convert the model with --proposal"},
+		{"too many drafts", engine.Options{Drafter: "mtp", DraftTokens: 6}, "from 1 to 5, not 6"},
+		{"drafts without a drafter", engine.Options{DraftTokens: 3}, "need a drafter"},
+		{"n-grams without MTP", engine.Options{NGramChain: true}, "add --spec mtp"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			if _, err := engine.Open(t.Context(), artifact, tt.opts); err == nil || !strings.Contains(err.Error(), tt.want) {
@@ -51,6 +69,8 @@ func TestGenerateRefusesBadRequests(t *testing.T) {
 		{"a padding row as a token", engine.Request{Prompt: []int32{2033}}, engine.ErrInvalidRequest},
 		{"negative limit", engine.Request{Prompt: []int32{1}, MaxTokens: -1}, engine.ErrInvalidRequest},
 		{"NaN temperature", engine.Request{Prompt: []int32{1}, Sampling: engine.Sampling{Temperature: float32(math.NaN())}}, engine.ErrInvalidRequest},
+		{"media without a tower", engine.Request{Prompt: []int32{1}, Media: make([]engine.Media, 1)}, engine.ErrInvalidRequest},
+		{"too many alternatives", engine.Request{Prompt: []int32{1}, TopLogprobs: 257}, engine.ErrInvalidRequest},
 		{"prompt beyond the context", engine.Request{Prompt: make([]int32, 9)}, engine.ErrContextLength},
 		{"no room for an answer", engine.Request{Prompt: make([]int32, 8), MaxTokens: 1}, engine.ErrContextLength},
 	} {
@@ -97,5 +117,38 @@ func TestClosedEngineIsUnavailable(t *testing.T) {
 		if !errors.Is(err, engine.ErrUnavailable) {
 			t.Errorf("error = %v, want %v", err, engine.ErrUnavailable)
 		}
+	}
+}
+
+func TestOnlySelectedComponentsAreRead(t *testing.T) {
+	artifact := convertWith(t, pipeline.Options{
+		Model: fixture.Path(t, "models", dense), Recipe: quantizing[dense], Components: []string{"text", "mtp"}, MaxFileBytes: 200_000,
+	})
+	parts, _ := filepath.Glob(artifact + ".part-*")
+	if err := os.Remove(parts[len(parts)-1]); err != nil { // the end of the MTP layer
+		t.Fatal(err)
+	}
+	open(t, artifact, engine.Options{Device: "cpu"})
+	if _, err := engine.Open(t.Context(), artifact, engine.Options{Device: "cpu", Drafter: "mtp"}); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("with the drafter: error = %v, want the missing part", err)
+	}
+}
+
+func TestWeightBytesCountTheSelectedComponents(t *testing.T) {
+	file, err := format.Open(convertWhole(t, dense, "bf16"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	text, _ := file.Directory().Component("text")
+	text.Proposal = nil
+	config, err := arch.FromArtifact([]format.Component{text})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Rows of 128 BF16 values: two tables, three DeltaNet layers, attention and four MLPs.
+	const rows = 2*2048 + 3*(2*256+3*512+2*4) + (3*1024 + 2*512) + 4*3*256
+	if got := model.WeightBytes(file.Directory(), config); got != rows*128*2 {
+		t.Errorf("got %d bytes, want %d", got, rows*128*2)
 	}
 }

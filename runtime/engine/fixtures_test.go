@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"ninferkit/internal/checkpoint"
@@ -16,11 +17,74 @@ import (
 
 func convert(t *testing.T, model, recipe string) string {
 	t.Helper()
-	out := filepath.Join(t.TempDir(), "model.ninfer")
-	if _, err := pipeline.Convert(t.Context(), pipeline.Options{Model: model, Recipe: recipe, Out: out}); err != nil {
+	return convertWith(t, pipeline.Options{Model: model, Recipe: recipe})
+}
+
+func convertWith(t *testing.T, opts pipeline.Options) string {
+	t.Helper()
+	opts.Out = filepath.Join(t.TempDir(), "model.ninfer")
+	if _, err := pipeline.Convert(t.Context(), opts); err != nil {
 		t.Fatal(err)
 	}
-	return out
+	return opts.Out
+}
+
+// The tiny checkpoints, each with its block drafter and a quantizing recipe.
+const (
+	dense = "tiny-dense"
+	moe   = "tiny-moe"
+)
+
+var (
+	blockDrafters = map[string]string{dense: "dflash2", moe: "dflash"}
+	quantizing    = map[string]string{dense: "qwen3_6_27b_a8_mtp_q4q5", moe: "qwen3_6_35b_a3b"}
+)
+
+// convertWhole converts a tiny checkpoint with all its components and a proposal head.
+func convertWhole(t *testing.T, model, recipe string) string {
+	t.Helper()
+	drafter := blockDrafters[model]
+	return convertWith(t, pipeline.Options{
+		Model: fixture.Path(t, "models", model), Recipe: recipe, Components: []string{"text", "vision", "mtp", drafter},
+		Sources:  map[string]string{drafter: fixture.Path(t, "models", model+"-"+drafter)},
+		Proposal: true, ProposalRows: 1024, Ranking: fixture.Path(t, "tiny-dense.ranking.i64"),
+	})
+}
+
+// onDevices runs a subtest with the options of each of "exact", "cpu" and "cuda" that is named.
+func onDevices(t *testing.T, names string, test func(t *testing.T, opts engine.Options)) {
+	for name := range strings.FieldsSeq(names) {
+		opts := engine.Options{Device: name}
+		if name == "exact" {
+			opts = engine.Options{Device: "cpu", Exact: true}
+		}
+		if name != "cuda" {
+			opts.Threads = 1 // the tiny models gain nothing from more
+		}
+		t.Run(name, func(t *testing.T) { test(t, opts) })
+	}
+}
+
+// agreement compares rows of logits with those of a reference.
+type agreement struct{ largest, sumKL, rows float64 }
+
+func (a *agreement) add(want, got []float32) {
+	a.largest = max(a.largest, largestDifference(want, got))
+	a.sumKL += divergence(want, got)
+	a.rows++
+}
+
+func (a *agreement) check(t *testing.T, exact bool) {
+	t.Helper()
+	t.Logf("%v rows: largest difference %.2g, mean KL %.2g", a.rows, a.largest, a.sumKL/a.rows)
+	if ok := a.sumKL/a.rows < 1e-3 && (!exact || a.largest <= 1e-3); !ok {
+		t.Error("want a mean KL under 1e-3, and on the exact path every logit within 1e-3")
+	}
+}
+
+func generate(t *testing.T, e *engine.Engine, request engine.Request) ([]int32, engine.Result) {
+	t.Helper()
+	return collect(t, start(t, e, request))
 }
 
 func convertTiny(t *testing.T, recipe string) string {

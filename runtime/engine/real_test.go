@@ -81,3 +81,27 @@ func TestRealModelAnswersWhenQuantized(t *testing.T) {
 		}
 	}
 }
+
+func TestRealModelKVTypesStayCloseToBF16(t *testing.T) {
+	checkKVTypes(t, convertReal(t, "bf16"), engine.Options{Device: "cpu"}, 512)
+}
+
+func TestRealModelRecallsAcross4KTokens(t *testing.T) {
+	artifact := convertReal(t, "bf16")
+	const filler = "The grass is green. The sky is blue. The sun is yellow. Here we go. There and back again. "
+	text := "The secret word is pineapple. Remember it. The secret word is pineapple.\n" +
+		strings.Repeat(filler, 172) + "\nWhat is the secret word? The secret word is"
+	for _, kvType := range append([]string{"bf16"}, quantizedKVTypes...) {
+		t.Run(kvType, func(t *testing.T) {
+			e := open(t, artifact, engine.Options{Device: "cpu", KVType: kvType})
+			codec := tokenizerOf(t, e)
+			prompt := codec.Encode(text)
+			reply, _ := generate(t, e, engine.Request{Prompt: prompt, MaxTokens: 4})
+			answer := codec.Decode(reply)
+			t.Logf("after %d tokens: %q", len(prompt), answer)
+			if len(prompt) < 4096+16 || !strings.Contains(answer, "pineapple") {
+				t.Error("want the word from at least 4096 tokens back")
+			}
+		})
+	}
+}

@@ -18,44 +18,41 @@ import (
 var prefillChunks = []int{1, 2, 13, 40, 1024}
 
 func TestLogitsMatchTransformers(t *testing.T) {
-	artifact := convertTiny(t, "bf16")
-	reference := fixture.Path(t, "reference", "tiny-dense", "tensors.safetensors")
-	for name, opts := range map[string]engine.Options{
-		"exact": {Device: "cpu", Exact: true}, "cpu": {Device: "cpu"}, "cuda": {Device: "cuda"},
-	} {
-		for _, opts.PrefillChunk = range prefillChunks {
-			t.Run(fmt.Sprintf("%s in chunks of %d", name, opts.PrefillChunk), func(t *testing.T) {
-				e := open(t, artifact, opts)
-				var largest, sumKL, rows float64
-				for _, c := range []string{"capital_1", "repeat_unicode_1", "text_function", "text_long", "tool_call_1"} {
-					want := tensor[float32](t, reference, c+"/logits")
-					for i, got := range lastLogits(t, e, tensor[int32](t, reference, c+"/input_ids")[0], len(want)) {
-						largest = max(largest, largestDifference(want[i], got))
-						sumKL += divergence(want[i], got)
-						rows++
+	for _, model := range []string{dense, moe} {
+		artifact := convert(t, fixture.Path(t, "models", model), "bf16")
+		reference := fixture.Path(t, "reference", model, "tensors.safetensors")
+		for _, chunk := range prefillChunks {
+			t.Run(fmt.Sprintf("%s in chunks of %d", model, chunk), func(t *testing.T) {
+				onDevices(t, "exact cpu cuda", func(t *testing.T, opts engine.Options) {
+					opts.PrefillChunk = chunk
+					e := open(t, artifact, opts)
+					var a agreement
+					for _, c := range []string{"capital_1", "repeat_unicode_1", "text_function", "text_long", "tool_call_1"} {
+						want := tensor[float32](t, reference, c+"/logits")
+						for i, got := range lastLogits(t, e, tensor[int32](t, reference, c+"/input_ids")[0], len(want)) {
+							a.add(want[i], got)
+						}
 					}
-				}
-				t.Logf("%v rows: largest difference %.2g, mean KL %.2g", rows, largest, sumKL/rows)
-				if ok := sumKL/rows < 1e-3 && (!opts.Exact || largest <= 1e-3); !ok {
-					t.Error("want a mean KL under 1e-3, and on the exact path every logit within 1e-3")
-				}
+					a.check(t, opts.Exact)
+				})
 			})
 		}
 	}
 }
 
 type referenceCase struct {
-	Name      string
-	Kind      string
-	Task      string
-	PromptIDs []int32 `json:"prompt_ids"`
-	OutputIDs []int32 `json:"output_ids"`
+	Name        string
+	Kind        string
+	Task        string
+	PromptIDs   []int32 `json:"prompt_ids"`
+	OutputIDs   []int32 `json:"output_ids"`
+	Speculation map[string]struct{ Rounds, Accepted int }
 }
 
 // textCases returns the reference cases of one kind that have no media.
-func textCases(t *testing.T, kind string) (cases []referenceCase, stopIDs []int32) {
+func textCases(t *testing.T, model, kind string) (cases []referenceCase, stopIDs []int32) {
 	t.Helper()
-	data, err := os.ReadFile(fixture.Path(t, "reference", "tiny-dense", "cases.json"))
+	data, err := os.ReadFile(fixture.Path(t, "reference", model, "cases.json"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,32 +72,83 @@ func textCases(t *testing.T, kind string) (cases []referenceCase, stopIDs []int3
 	return cases, file.StopIDs
 }
 
-// The pool holds only a few of the requests, so they wait for and reuse pages.
-func TestConcurrentAnswersMatchTransformers(t *testing.T) {
-	artifact := convertTiny(t, "qwen3_6_27b_a8_mtp_q4q5")
-	cases, stopIDs := textCases(t, "answer")
-	for _, device := range []string{"cpu", "cuda"} {
-		t.Run(device, func(t *testing.T) {
-			e := open(t, artifact, engine.Options{
-				Device: device, MaxConcurrency: 8, MaxContext: 1024, KVCapacity: 2048, PrefillChunk: 128,
-				MaxPending: len(cases), PendingTimeout: time.Hour,
+// withoutTools drops the cases whose long prompts take most of the time.
+func withoutTools(cases []referenceCase) []referenceCase {
+	return slices.DeleteFunc(cases, func(c referenceCase) bool { return strings.HasPrefix(c.Task, "tool") })
+}
+
+// checkAnswers submits the text answer cases at once. Those with tools run
+// only in a batch without a drafter.
+func checkAnswers(t *testing.T, artifact, model string, opts engine.Options) {
+	t.Helper()
+	cases, stopIDs := textCases(t, model, "answer")
+	if opts.Drafter != "" || opts.MaxConcurrency < 8 {
+		cases = withoutTools(cases)
+	}
+	// The pool holds only a few of the requests, so they wait for and reuse pages.
+	opts.MaxContext, opts.KVCapacity, opts.PrefillChunk = 1024, 1024, 128
+	opts.MaxPending, opts.PendingTimeout = len(cases), time.Hour
+	e := open(t, artifact, opts)
+	var generations []*engine.Generation
+	for _, c := range cases {
+		generations = append(generations, start(t, e, engine.Request{Prompt: c.PromptIDs, MaxTokens: len(c.OutputIDs) + 20, StopTokens: stopIDs}))
+	}
+	for i, c := range cases {
+		if got, result := collect(t, generations[i]); !slices.Equal(got, c.OutputIDs) || result.Finish != engine.FinishStop {
+			t.Errorf("%s: got %v (%s), want %v", c.Name, got, result.Finish, c.OutputIDs)
+		}
+	}
+	stats := e.Stats()
+	t.Logf("%d of %d drafts accepted", stats.Accepted, stats.Drafted)
+	if trained := opts.Drafter == "mtp" || opts.Drafter == "dflash"; trained && !opts.NGramChain && 2*stats.Accepted <= stats.Drafted {
+		t.Error("want most drafts of a trained drafter accepted")
+	}
+}
+
+func TestQuantizedAnswersMatchTransformers(t *testing.T) {
+	for model, recipe := range quantizing {
+		artifact := convertWhole(t, model, recipe)
+		for _, drafter := range []string{"", "mtp", blockDrafters[model]} {
+			for _, concurrency := range []int{1, 8} {
+				t.Run(fmt.Sprintf("%s with drafter %q, %d at a time", model, drafter, concurrency), func(t *testing.T) {
+					onDevices(t, "cpu cuda", func(t *testing.T, opts engine.Options) {
+						opts.Drafter, opts.MaxConcurrency = drafter, concurrency
+						opts.ProposalHead = drafter != "" && concurrency > 1
+						if drafter == "dflash2" {
+							opts.DraftTokens = 2 // its random weights never guess right
+						}
+						checkAnswers(t, artifact, model, opts)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestAnswersSurviveEveryShortcutAtOnce(t *testing.T) {
+	artifact := convertWhole(t, dense, quantizing[dense])
+	onDevices(t, "cpu cuda", func(t *testing.T, opts engine.Options) {
+		opts.Drafter, opts.ProposalHead, opts.NGramChain = "mtp", true, true
+		opts.KVType, opts.A8, opts.MaxConcurrency = "rk4v4-e8", "on", 3
+		checkAnswers(t, artifact, dense, opts)
+	})
+}
+
+func TestFP8AndNVFP4ArtifactsAnswer(t *testing.T) {
+	for _, name := range []string{"dense-nvfp4", "dense-nvfp4-fp8", "dense-edits"} {
+		t.Run(name, func(t *testing.T) {
+			artifact := fixture.Upstream(t, "upstream", name+".ninfer")
+			onDevices(t, "cpu cuda", func(t *testing.T, opts engine.Options) {
+				opts.MaxConcurrency = 4
+				checkAnswers(t, artifact, dense, opts)
 			})
-			var generations []*engine.Generation
-			for _, c := range cases {
-				generations = append(generations, start(t, e, engine.Request{Prompt: c.PromptIDs, MaxTokens: 200, StopTokens: stopIDs}))
-			}
-			for i, c := range cases {
-				if got, result := collect(t, generations[i]); !slices.Equal(got, c.OutputIDs) || result.Finish != engine.FinishStop {
-					t.Errorf("%s: got %v (%s), want %v", c.Name, got, result.Finish, c.OutputIDs)
-				}
-			}
 		})
 	}
 }
 
 func TestSeededRequestIgnoresItsNeighbours(t *testing.T) {
 	artifact := convertTiny(t, "qwen3_6_27b")
-	cases, _ := textCases(t, "open")
+	cases, _ := textCases(t, dense, "open")
 	request := func(seed int) engine.Request {
 		return engine.Request{Prompt: cases[0].PromptIDs, MaxTokens: 48, Sampling: engine.Sampling{
 			Temperature: 1.5, TopK: 40, TopP: 0.95, PresencePenalty: 0.5, Seed: uint64(seed),
