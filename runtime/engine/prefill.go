@@ -31,7 +31,7 @@ func (s *scheduler) prefill(seq *sequence) error {
 	} else if !seq.prefilling() {
 		seq.finish(FinishLength)
 	}
-	if seq.err != nil || seq.scoring != nil {
+	if seq.failed() || seq.scoring != nil {
 		return nil
 	}
 	return s.followChunk(seq, recalled, saves)
@@ -75,7 +75,7 @@ func (s *scheduler) followChunk(seq *sequence, recalled, saves bool) error {
 	lane.Recalled = recalled
 	if s.Drafter == arch.ComponentMTP {
 		next := lane.Span.Start + 1
-		if lane.Next, lane.Embeddings = s.inject(seq, next, next+len(lane.Next)); seq.err != nil {
+		if lane.Next, lane.Embeddings = s.inject(seq, next, next+len(lane.Next)); seq.failed() {
 			return nil
 		}
 	}

@@ -68,6 +68,8 @@ func newSequence(ctx context.Context, request Request) *sequence {
 
 func (s *sequence) prefilling() bool { return s.consumed < len(s.request.Prompt) }
 
+func (s *sequence) failed() bool { return s.err != nil }
+
 // draftRoom is the most drafts worth verifying: a round yields one token more.
 func (s *sequence) draftRoom() int {
 	if s.ended || s.prefilling() {

@@ -108,7 +108,8 @@ func TestSampledSpeculationKeepsTheDistribution(t *testing.T) {
 		chiSquared := 0.0
 		for first, p := range next(prompt) {
 			for second, q := range next(append(slices.Clone(prompt), first)) {
-				chiSquared += math.Pow(counts[[2]int32{first, second}]-trials*p*q, 2) / (trials * p * q)
+				excess := counts[[2]int32{first, second}] - trials*p*q
+				chiSquared += excess * excess / (trials * p * q)
 			}
 		}
 		stats := e.Stats()
