@@ -34,7 +34,7 @@ func deviceFlags() []urfave.Flag {
 		&urfave.BoolFlag{Name: "exact", Category: category, DisableDefaultText: true, Usage: "keep activations and the KV cache in FP32, on the CPU"},
 		&urfave.BoolFlag{Name: "no-cuda-graph", Category: category, DisableDefaultText: true, Usage: "launch each kernel by itself, which is only slower"},
 		&urfave.StringFlag{Name: "kv-dtype", Category: category, Value: "bf16", Usage: "store the KV cache as `TYPE`: " + strings.Join(kvTypes, ", "), Action: checkKVType},
-		choiceFlag(category, "a8", "auto", "round prefill's inputs to 8 bits where the artifact allows it, `WHEN`", "auto", "on", "off"),
+		choiceFlag(category, "a8", "auto", "round prefill's inputs to 8 bits where the artifact allows it, by `MODE`", "auto", "on", "off"),
 		unsetIntFlag(category, "threads", "all", 1, 4096, "use `N` CPU threads"),
 		intFlag(category, "prefill-chunk", engine.DefaultPrefillChunk, 1, maxCount, "read at most `N` prompt tokens in one step"),
 		&urfave.StringFlag{Name: "log-level", Value: "info", Usage: "log from `LEVEL` up: trace, debug, info, warning, error, critical or off"},

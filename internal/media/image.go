@@ -11,7 +11,7 @@ import (
 	_ "image/jpeg"
 	_ "image/png"
 
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // and one more
 )
 
 // openImage reads the header of a still image. Of an animated GIF the first frame counts.

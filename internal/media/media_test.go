@@ -58,8 +58,9 @@ func picture(width, height int, at func(x, y int) color.NRGBA) *image.NRGBA {
 	return m
 }
 
-func plain(width, height int, c color.NRGBA) *image.NRGBA {
-	return picture(width, height, func(int, int) color.NRGBA { return c })
+// plain is 64 pixels high.
+func plain(width int, c color.NRGBA) *image.NRGBA {
+	return picture(width, 64, func(int, int) color.NRGBA { return c })
 }
 
 func encodePNG(t *testing.T, m image.Image) []byte {
@@ -100,7 +101,7 @@ func expand(t *testing.T, limits media.Limits, items ...media.Item) (*media.Prom
 func still(data []byte) media.Item { return media.Item{Kind: media.Image, Data: data} }
 
 func TestSeveralImagesKeepTheirPlaces(t *testing.T) {
-	prompt, text, err := expand(t, media.Limits{}, still(encodePNG(t, plain(64, 64, red))), still(encodePNG(t, plain(96, 64, blue))))
+	prompt, text, err := expand(t, media.Limits{}, still(encodePNG(t, plain(64, red))), still(encodePNG(t, plain(96, blue))))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +119,7 @@ func TestSeveralImagesKeepTheirPlaces(t *testing.T) {
 }
 
 func TestBadImagesAreRefused(t *testing.T) {
-	whole := encodePNG(t, plain(64, 64, red))
+	whole := encodePNG(t, plain(64, red))
 	tests := []struct {
 		name   string
 		images [][]byte

@@ -28,7 +28,7 @@ func fade(t *testing.T, name string, options ...string) []byte {
 	t.Helper()
 	var frames []byte
 	for i := range 11 {
-		frames = append(frames, encodePNG(t, plain(64, 64, grey(i)))...)
+		frames = append(frames, encodePNG(t, plain(64, grey(i)))...)
 	}
 	return mediatest.FFmpeg(t, frames, name, append([]string{"-f", "image2pipe", "-framerate", "4", "-i", "pipe:0"}, options...)...)
 }
@@ -76,7 +76,7 @@ func TestContainerTurnsAVideoUpright(t *testing.T) {
 }
 
 func TestTransparentVideoLiesOverWhite(t *testing.T) {
-	file := mediatest.FFmpeg(t, encodePNG(t, plain(64, 64, color.NRGBA{R: 200})), "clear.mov", "-f", "image2pipe", "-i", "pipe:0", "-c", "copy")
+	file := mediatest.FFmpeg(t, encodePNG(t, plain(64, color.NRGBA{R: 200})), "clear.mov", "-f", "image2pipe", "-i", "pipe:0", "-c", "copy")
 	checkCorners(t, only(t, video(file)), "wwww")
 }
 
