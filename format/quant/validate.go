@@ -39,7 +39,7 @@ func (m Matrix) validate() error {
 			err = row.validateFP8Row()
 		case m.Format == NVFP4:
 			err = row.validateNVFP4Row()
-		case c.group > 0:
+		case c.group > 0 && !c.plainlyLegal(row):
 			err = c.validateGroups(row)
 		}
 		if err != nil {
