@@ -165,8 +165,8 @@ func (j *judge) apply(s section) {
 	for _, r := range s.Rules {
 		for _, in := range r.In {
 			j.checkConfig(r, in)
-			for _, name := range r.OneFormat {
-				j.checkOneFormat(in + "/" + name)
+			for _, names := range r.OneFormat {
+				j.checkOneFormat(in, names)
 			}
 			for _, name := range r.Each {
 				j.checkOperands(r, in, [][]string{{name}})

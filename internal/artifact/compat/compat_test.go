@@ -97,7 +97,7 @@ func TestPlans(t *testing.T) {
 
 		{"Q8 experts", edited(moe, `{match: text/*/experts/*, format: q8_g32_fp16}`), nil, ""},
 		{"Q4 experts throughout", edited(moe, `{match: text/*/experts/*, format: q4_g64_fp16}`), both("text refused"), "stored as q4 with q4"},
-		{"one odd expert", edited(moe, `{match: mtp/*/experts/7/up, format: q4_g64_fp16}`), append(both("mtp refused"), "ninferkit mtp refused"), "mtp/layers/0/moe/experts/*/up mixes"},
+		{"one odd expert", edited(moe, `{match: mtp/*/experts/7/up, format: q4_g64_fp16}`), append(both("mtp refused"), "ninferkit mtp refused"), "mtp/layers/0/moe/experts/*/{gate,up} mixes"},
 		{"a and b apart in the 35B", edited(moe, `{match: text/*/a_projection, separate: true}`), both("text refused"), "a_projection"},
 		{"Q4 drafter", edited(moe, `{match: "dflash/*/attention/{query,key,value}", format: q4_g64_fp16}`), both("dflash refused"), ""},
 	}

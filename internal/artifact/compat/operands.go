@@ -42,8 +42,9 @@ func (s *subject) operands(in string, names []string) (layers [][]*parameter) {
 	return layers
 }
 
-func (j *judge) checkOneFormat(pattern string) {
-	for _, members := range j.layers(pattern) {
+func (j *judge) checkOneFormat(in string, names []string) {
+	pattern := spell(in, names)
+	for _, members := range j.operands(in, names) {
 		var pieces []artifact.Piece
 		for _, p := range members {
 			pieces = append(pieces, p.pieces...)
@@ -89,10 +90,7 @@ func (s *subject) form(runs []run) string {
 
 // checkOperands judges the operands of one kernel, in each layer.
 func (j *judge) checkOperands(r rule, in string, operands [][]string) {
-	pattern := in + "/" + operands[0][0]
-	if names := slices.Concat(operands...); len(names) > 1 {
-		pattern = in + "/{" + strings.Join(names, ",") + "}"
-	}
+	pattern := spell(in, slices.Concat(operands...))
 	forms := map[string][]string{} // by layer
 	split := map[string]bool{}
 	for _, names := range operands {
@@ -150,6 +148,14 @@ func (j *judge) checkForm(r rule, first *parameter, pattern, form string, split 
 		reason += " in one object"
 	}
 	j.find(first.component, status, pattern+form, "%s", reason)
+}
+
+// spell writes names under a prefix as one pattern.
+func spell(in string, names []string) string {
+	if len(names) == 1 {
+		return in + "/" + names[0]
+	}
+	return in + "/{" + strings.Join(names, ",") + "}"
 }
 
 // label puts a layer's number into a pattern.

@@ -72,7 +72,7 @@ type rule struct {
 	Equal  yaml.MapSlice
 	AtMost yaml.MapSlice `yaml:"at_most"`
 
-	OneFormat []string   `yaml:"one_format"` // each has one format throughout a layer
+	OneFormat [][]string `yaml:"one_format"` // each list has one format throughout a layer
 	Each      []string   // each is an operand by itself
 	Fused     [][]string // each list is one operand, and one kernel takes them all
 

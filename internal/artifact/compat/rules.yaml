@@ -73,7 +73,7 @@ sections:
       - {in: [text], at_most: {head_dim: 256, linear_key_head_dim: 128, linear_value_head_dim: 128, linear_conv_kernel_dim: 4}}
       - {in: [dflash, dflash2], at_most: {head_dim: 256}}
       - in: [text/layers/*/moe/experts/*, mtp/layers/*/moe/experts/*]
-        one_format: [gate, up, down]
+        one_format: [[gate, up], [down]]
 
   - engines: [ninfer, ninfer-4090]
     checks: [geometry, config-keys, uncut, direct, auxiliaries]

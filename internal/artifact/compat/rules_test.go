@@ -50,7 +50,7 @@ func TestEveryNameInTheRulesExists(t *testing.T) {
 			}
 		}
 		for _, r := range s.Rules {
-			for _, name := range slices.Concat(r.Each, r.OneFormat, slices.Concat(r.Fused...)) {
+			for _, name := range slices.Concat(r.Each, slices.Concat(r.OneFormat...), slices.Concat(r.Fused...)) {
 				if !slices.ContainsFunc(r.In, func(in string) bool { return patterns[in+"/"+name] }) {
 					t.Errorf("no parameter is %s under %v", name, r.In)
 				}
