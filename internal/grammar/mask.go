@@ -48,7 +48,7 @@ func (g *Grammar) withinReach(state *term) *term {
 func (g *Grammar) findMask(state *term) *mask {
 	v, m := g.vocabulary, new(mask)
 	candidates := &v.all
-	if n, ok := g.terms.plainRoom(state); ok {
+	if n := g.terms.plainRoom(state); n != noPlainRoom {
 		m.bits, candidates = v.plain[min(n, len(v.plain)-1)], &v.mixed
 	}
 	m.ids = g.walk(state, candidates)
@@ -68,14 +68,15 @@ func (g *Grammar) findMask(state *term) *mask {
 		m.bits, m.ids = bits, nil
 		g.terms.bytes += 4 * words
 	}
-	g.terms.bytes += 4 * cap(m.ids)
+	m.ids = append([]int32(nil), m.ids...) // the walk's list is only borrowed
+	g.terms.bytes += 4 * len(m.ids)
 	return m
 }
 
 // walk returns the tokens of a trie that may follow state. If that is too much
 // work, the rest of the walk takes only single bytes, which still spell everything.
-func (g *Grammar) walk(state *term, t *trie) (ids []int32) {
-	ts := g.terms
+func (g *Grammar) walk(state *term, t *trie) []int32 {
+	ts, ids := g.terms, g.found[:0]
 	states := make([]*term, g.vocabulary.longest+1) // by depth
 	states[0] = state
 	limit := ts.derived + maxMaskWork
@@ -83,8 +84,8 @@ func (g *Grammar) walk(state *term, t *trie) (ids []int32) {
 		node := &t.nodes[i]
 		next := ts.derive(states[node.depth], node.char)
 		if next != nil {
-			for _, id := range t.ids[node.from:node.to] {
-				ids = append(ids, id)
+			for j := node.from; j < node.to; j++ { // mostly none or one, for which a copy is slow
+				ids = append(ids, t.ids[j])
 			}
 			states[node.depth+1] = next
 		}
@@ -92,30 +93,45 @@ func (g *Grammar) walk(state *term, t *trie) (ids []int32) {
 			i = int(node.after)
 		}
 	}
+	g.found = ids
 	return ids
 }
 
-// plainRoom reports whether a token of plain characters may follow t exactly if
+// noPlainRoom says that plain tokens have to be tried one by one.
+const noPlainRoom = -1
+
+// plainRoom returns n if a token of plain characters may follow t exactly when
 // it has at most n of them. What follows a string never begins with one.
-func (ts *terms) plainRoom(t *term) (n int, ok bool) {
+func (ts *terms) plainRoom(t *term) int {
 	if t.head != nil {
 		return ts.plainRoom(t.head)
 	}
+	if t.unfold != nil {
+		ts.first(t)
+		return ts.plainRoom(t.unfolded)
+	}
 	switch leaf := t.leaf.(type) {
 	case prose:
-		return unbounded, true
+		return unbounded
 	case text:
 		return leaf.plainRoom()
 	}
-	rivals := 0
-	for _, option := range t.choices {
-		if !ts.first(option).meets(&plainBytes) {
-			continue
-		}
-		if n, ok = ts.plainRoom(option); ok && n == unbounded {
-			return n, true
-		}
-		rivals++
+	if t.room == nil { // choices share their parts, so without this the work could be exponential
+		t.room = new(ts.widestRoom(t.choices))
 	}
-	return n, ok && rivals == 1
+	return *t.room
+}
+
+func (ts *terms) widestRoom(choices []*term) int {
+	widest, known := noPlainRoom, true
+	for _, option := range choices {
+		if ts.first(option).meets(&plainBytes) {
+			room := ts.plainRoom(option)
+			widest, known = max(widest, room), known && room != noPlainRoom
+		}
+	}
+	if !known && widest != unbounded {
+		return noPlainRoom
+	}
+	return widest
 }

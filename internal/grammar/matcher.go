@@ -15,6 +15,7 @@ type Grammar struct {
 
 	mu    sync.Mutex // matching fills the caches of the terms
 	terms *terms
+	found []int32 // room for a walk's results
 }
 
 // Start returns a matcher for one generation. If the prompt ends inside a think

@@ -20,6 +20,8 @@ type term struct {
 	choices    []*term
 	unfold     func() *term // never complete; this is how a grammar recurses
 
+	room *int // see [terms.plainRoom]
+
 	// What has been found out about it, which [terms.trim] may drop.
 	unfolded *term
 	first    *byteSet

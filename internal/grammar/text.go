@@ -52,8 +52,11 @@ func (t text) first() (set byteSet) {
 	return set
 }
 
-func (t text) plainRoom() (int, bool) {
-	return t.most, t.phase == between && (t.rule.ending[t.state] || t.rule.open[t.state] && t.most == unbounded)
+func (t text) plainRoom() int {
+	if t.phase == between && (t.rule.ending[t.state] || t.rule.open[t.state] && t.most == unbounded) {
+		return t.most
+	}
+	return noPlainRoom
 }
 
 func (t text) step(b byte) machine {
