@@ -24,7 +24,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
 		Name:      "serve",
 		Usage:     "run a .ninfer artifact on a GPU or a CPU",
 		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench ARTIFACT [flags]",
-		Flags:     slices.Concat(httpFlags(), deviceFlags(), contextFlags(), conversationFlags(), answerFlags(), refusedFlags()),
+		Flags:     slices.Concat(httpFlags(), operationsFlags(), deviceFlags(), contextFlags(), conversationFlags(), answerFlags(), refusedFlags()),
 		Action:    serve,
 		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand()},
 		Reader:    stdin,
@@ -51,6 +51,9 @@ func httpFlags() []urfave.Flag {
 func serve(c *urfave.Context) error {
 	config, err := hostConfig(c)
 	if err != nil {
+		return err
+	}
+	if config.Operations, err = readOperations(c); err != nil {
 		return err
 	}
 	config.Address = net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port")))

@@ -88,7 +88,7 @@ func TestUsageErrors(t *testing.T) {
 		{"F --spec dflash --ngram chain", "needs --spec mtp"},
 		{"F --no-prefix-reuse --device-state-slots 2", "keeps no states"},
 		{"F --slot-save-path D", "--slot-save-path is not supported"},
-		{"F --api-key K", "--api-key is not supported"},
+		{"F --api-key=", "--api-key or NINFER_API_KEY must be"},
 		{"chat F --vision-limit 0", "--vision-max-tokens must be"},
 		{"bench F --prompt-tokens 8,x", "--prompt-tokens must be"},
 		{"bench F --repeats 0", "--repeats must be"},

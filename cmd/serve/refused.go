@@ -13,10 +13,7 @@ var unsupported = []struct {
 	reason           string
 	toggles, options []string // without and with a value
 }{
-	{"this server checks no keys, so keep it on loopback or behind a proxy that does", nil, []string{"api-key"}},
-	{"this server sends no CORS headers", []string{"cors"}, nil},
 	{"this server keeps its prompt cache in memory only", []string{"auto-save-evicted"}, []string{"slot-save-path"}},
-	{"this server logs one line for each request, to stderr", nil, []string{"log-stats-interval-ms", "request-log-jsonl"}},
 }
 
 func refusedFlags() []urfave.Flag {

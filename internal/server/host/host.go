@@ -43,6 +43,8 @@ type Config struct {
 	Server    server.Config
 	Responses responses.Limits
 
+	Operations Operations
+
 	HeaderTimeout time.Duration // how long a client may take to send its headers
 	DrainTimeout  time.Duration // how long Close lets running requests finish
 }
@@ -52,6 +54,7 @@ type Host struct {
 	config   Config
 	log      *slog.Logger
 	core     *server.Server
+	watchers *watchers
 	listener net.Listener
 	http     *http.Server
 	stopped  chan error              // receives what ended the accept loop
@@ -96,16 +99,22 @@ func listen(config Config) (*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another --host or --port", err)
 	}
+	log := cmp.Or(config.Engine.Logger, slog.New(slog.DiscardHandler))
+	watchers, err := newWatchers(&config, log)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
 	requests, abort := context.WithCancelCause(context.Background())
 	h := &Host{
-		config: config, log: cmp.Or(config.Engine.Logger, slog.New(slog.DiscardHandler)),
+		config: config, log: log, watchers: watchers,
 		core: server.New(config.Server), listener: listener, stopped: make(chan error, 1), abort: abort,
 	}
 	openai.Register(h.core)
 	responses.Register(h.core, config.Responses)
 	anthropic.Register(h.core)
+	watchers.monitor.Register(h.core)
 	h.http = &http.Server{
-		Handler:           h.core,
+		Handler:           config.Operations.guard(h.core),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: cmp.Or(config.HeaderTimeout, defaultHeaderTimeout),
 		ReadTimeout:       requestTimeout,
@@ -113,7 +122,7 @@ func listen(config Config) (*Host, error) {
 		ErrorLog:          slog.NewLogLogger(h.log.Handler(), slog.LevelError),
 	}
 	go func() { h.stopped <- h.http.Serve(listener) }()
-	if address, ok := listener.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() {
+	if address, ok := listener.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() && config.Operations.APIKey == "" {
 		h.log.Warn("anyone who can reach this address can use the model", "url", h.URL())
 	}
 	return h, nil
@@ -137,6 +146,9 @@ func (h *Host) load(ctx context.Context) (err error) {
 		if model.Media, err = media.Load(h.engine.Resource, codec.Tokenizer(), limits); err != nil {
 			return fmt.Errorf("%s: %w", h.config.Artifact, err)
 		}
+	}
+	if err := h.watch(id); err != nil {
+		return err
 	}
 	h.core.SetModel(model)
 	h.log.Info("loaded", "model", id, "backend", info.Backend, "device", info.Device, "memory", cli.FormatSize(info.MemoryBytes),
@@ -179,10 +191,11 @@ func (h *Host) Close() error {
 	if !drained && !h.awaitRequests(abortTimeout) {
 		_ = h.http.Close() // what is left are clients that neither send nor read
 	}
+	err := h.watchers.close()
 	if h.engine == nil {
-		return nil
+		return err
 	}
-	return h.engine.Close()
+	return errors.Join(err, h.engine.Close())
 }
 
 func (h *Host) awaitRequests(limit time.Duration) (finished bool) {
