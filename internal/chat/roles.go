@@ -1,6 +1,11 @@
 package chat
 
-import "ninferkit/internal/ordered"
+import (
+	"slices"
+	"strings"
+
+	"ninferkit/internal/ordered"
+)
 
 // Agents give instructions in developer turns and in mid-conversation. The
 // built-in templates take both, but Qwen's own take one system turn, at the start.
@@ -18,19 +23,24 @@ func (c *Codec) accepts(roles ...Role) bool {
 // adaptRoles rewrites the instructions that the template would refuse. Those
 // that open the conversation become one system turn, and later ones the user's.
 func (c *Codec) adaptRoles(messages []Message) []Message {
-	adapted := make([]Message, 0, len(messages))
-	for _, m := range messages {
+	adapted := slices.Clone(messages)
+	var opening []string
+	for i := range adapted {
+		m := &adapted[i]
 		if m.Role == Developer && !c.takesDeveloper {
 			m.Role = System
 		}
-		if m.Role == System && len(adapted) > 0 && !c.takesLateSystem {
-			if first := &adapted[0]; len(adapted) == 1 && first.Role == System && m.Media == nil {
-				first.Content += "\n\n" + m.Content
-				continue
-			}
+		switch {
+		case m.Role != System || c.takesLateSystem || m.Media != nil:
+		case i == len(opening):
+			opening = append(opening, m.Content)
+		default:
 			m.Role = User
 		}
-		adapted = append(adapted, m)
+	}
+	if opening != nil {
+		adapted = adapted[len(opening)-1:]
+		adapted[0].Content = strings.Join(opening, "\n\n")
 	}
 	return adapted
 }

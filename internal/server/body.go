@@ -11,8 +11,13 @@ import (
 	"ninferkit/internal/ordered"
 )
 
-// bodyTimeout is how long a client may take over a whole body, however steadily it sends.
-const bodyTimeout = 5 * time.Minute
+const (
+	// bodyTimeout is how long a client may take over a whole body, however steadily it sends.
+	bodyTimeout = 5 * time.Minute
+	// A parsed value takes some fifty bytes where its text may take two, so the
+	// limit on a body's size does not bound memory by itself.
+	maxValues = 1 << 22
+)
 
 // Read returns the model, and the request's body, which must be a JSON object
 // within the size limit.
@@ -30,6 +35,9 @@ func (x *Exchange) readObject() (*Fields, error) {
 	if err != nil {
 		return nil, err
 	}
+	if countValues(body) > maxValues {
+		return nil, tooLarge("the request holds more than %d JSON values; send it in parts", maxValues)
+	}
 	value, err := ordered.Parse(body)
 	if err != nil {
 		return nil, Refused("", "", "the request's body is not valid JSON: %v", err)
@@ -43,12 +51,9 @@ func (x *Exchange) readObject() (*Fields, error) {
 
 func (x *Exchange) readBody() ([]byte, error) {
 	limit, patience := x.server.config.MaxRequestBytes, x.server.config.ClientTimeout
-	tooLarge := &Error{
-		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large",
-		Message: fmt.Sprintf("the request is larger than %d bytes, the limit set by --max-request-mib", limit),
-	}
+	const beyondLimit = "the request is larger than %d bytes, the limit set by --max-request-mib"
 	if x.Request.ContentLength > limit {
-		return nil, tooLarge
+		return nil, tooLarge(beyondLimit, limit)
 	}
 	control := http.NewResponseController(x.w)
 	body, err := io.ReadAll(pacedReader{
@@ -58,7 +63,7 @@ func (x *Exchange) readBody() ([]byte, error) {
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case exceeded:
-		return nil, tooLarge
+		return nil, tooLarge(beyondLimit, limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, &Error{
 			Status: http.StatusRequestTimeout, Code: "request_timeout",
@@ -69,6 +74,27 @@ func (x *Exchange) readBody() ([]byte, error) {
 	}
 	_ = control.SetReadDeadline(time.Time{}) // the answer may take any time
 	return body, nil
+}
+
+func tooLarge(format string, limit int64) error {
+	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Message: fmt.Sprintf(format, limit)}
+}
+
+// countValues returns at least the number of values inside a JSON text.
+func countValues(text []byte) (count int) {
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
+			quoted = !quoted
+		case ',', '[', '{':
+			if !quoted {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // A pacedReader gives up on a client that has stopped sending.

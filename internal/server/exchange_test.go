@@ -67,6 +67,12 @@ func TestWriteErrorTakesTheRoutesShape(t *testing.T) {
 	}
 }
 
+func TestValuesAreLimited(t *testing.T) {
+	site, many := st.Serve(t, openai.Register, new(st.Engine).Model(t, server.Defaults{}), server.Config{}), strings.Repeat("0,", 1<<22)
+	st.WantError(t, st.Body(t, site.Post(t, chatPath, hello+`,"user":[`+many+`0]`), 413), "invalid_request_error", "", "request_too_large")
+	st.Text(t, site.Post(t, chatPath, hello+`,"user":"\"`+many+`"`), 200)
+}
+
 func dial(t *testing.T, site *st.Site, path string, length int, body string) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(site.URL, "http://"))

@@ -37,7 +37,7 @@ func (f *Fields) Err() error { return f.err }
 
 // Finish ignores the members that nothing has asked for, and returns the first mistake.
 func (f *Fields) Finish() error {
-	f.Ignore(f.Unread()...)
+	f.IgnoreRest()
 	return f.err
 }
 
@@ -75,9 +75,22 @@ func (f *Fields) Unread() []string {
 // in the server's life, as having no effect.
 func (f *Fields) Ignore(keys ...string) {
 	for _, key := range keys {
-		if f.Value(key) != nil && f.err == nil {
-			f.noEffect(listIndex.ReplaceAllString(f.prefix, "[]") + key)
+		if f.Value(key) != nil {
+			f.notice(key)
 		}
+	}
+}
+
+// IgnoreRest is [Fields.Ignore] for the members that nothing has asked for.
+func (f *Fields) IgnoreRest() {
+	for _, key := range f.Unread() {
+		f.notice(key)
+	}
+}
+
+func (f *Fields) notice(key string) {
+	if f.err == nil {
+		f.noEffect(listIndex.ReplaceAllString(f.prefix, "[]") + key)
 	}
 }
 

@@ -83,7 +83,7 @@ func (r *request) parseOutput(f *server.Fields) {
 		}
 		r.Format = format.Format("schema")
 	}
-	config.Ignore(config.Unread()...)
+	config.IgnoreRest()
 }
 
 func (r *request) parseTools(f *server.Fields) {

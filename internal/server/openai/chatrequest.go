@@ -41,7 +41,7 @@ func parseChat(f *server.Fields) (r server.Request, options streamOptions) {
 func parseSettings(f *server.Fields) (s server.Settings, includeUsage bool) {
 	options := f.Object("stream_options")
 	includeUsage = options.IsTrue("include_usage")
-	options.Ignore(options.Unread()...)
+	options.IgnoreRest()
 	return server.Settings{
 		MaxTokens: f.Count("max_tokens"), Stop: f.Stop("stop", maxStopStrings), Sampling: f.Sampling(), Streamed: f.IsTrue("stream"),
 	}, includeUsage

@@ -13,6 +13,7 @@ func TestHomeAssistant(t *testing.T) {
 	const always = `,"stream":true,"parallel_tool_calls":false,"chat_template_kwargs":{"enable_thinking":false}`
 	tests := []struct{ name, members, reply, finish string }{
 		{"a call", hello + "," + tools, st.Call("add", "b", "7"), "tool_calls"},
+		{"a tool of any schema", hello + `,"tools":[{"type":"function","function":{"name":"f","parameters":` + unenforceable + `}}]`, st.Call("f", "a", "7"), "tool_calls"},
 		{"a structured task", hello + `,"response_format":{"type":"json_schema","json_schema":{"name":"task","strict":true,"schema":` + addSchema + `}}`, `{"b":7}`, "stop"},
 		{"null content, and a result that answers no call", tools + `,"messages":[{"role":"user","content":"?"},
 			{"role":"assistant","content":null},{"role":"tool","tool_call_id":"none","content":"{}"}]`, "Done.", "stop"},

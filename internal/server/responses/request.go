@@ -85,8 +85,8 @@ func (r *request) parseOptions(f *server.Fields) {
 	reasoning, text := f.Object("reasoning"), f.Object("text")
 	r.Chat.ReasoningEffort = reasoning.Text("effort")
 	r.Format = openai.ParseFormat(text.Object("format"), text.Object("format"))
-	reasoning.Ignore(reasoning.Unread()...)
-	text.Ignore(text.Unread()...)
+	reasoning.IgnoreRest()
+	text.IgnoreRest()
 
 	r.echo = maps.Clone(echoed)
 	for key := range echoed {

@@ -37,6 +37,7 @@ func (r *request) parseTools(f *server.Fields) {
 			r.addTool(item, "")
 			continue
 		}
+		item.Ignore("description")
 		for member := range item.Objects("tools") {
 			r.addTool(member, item.ToolName("name"))
 		}
