@@ -6,7 +6,7 @@
 // Every sum is taken in an order that the model's geometry alone fixes, so a
 // column's result is the same bits whatever the width of the step, the other
 // columns and the number of threads. It does depend on the set of [kernels]:
-// AVX2 where the processor has it, and portable Go elsewhere or under the build
+// AVX2, with AVX-512 for some, where the processor has them, and portable Go elsewhere or under the build
 // tag noasm.
 package cpu
 
@@ -112,6 +112,7 @@ func (b *Backend) Device() backend.Device {
 	name := fmt.Sprintf("%s CPU (%s kernels, threads: %d)", runtime.GOARCH, b.kernels.name, b.pool.size())
 	device := backend.Device{Kind: "cpu", Name: name, Allocated: b.arena.bytes + b.pages.bytes}
 	device.Free = max(b.budget-device.Allocated, 0)
+	device.PrefersA8 = b.kernels.a8 != nil && !b.exact
 	for _, cache := range b.caches {
 		device.PageBytes += int64(cache.pageBytes())
 	}

@@ -10,14 +10,6 @@ import (
 
 var large = flag.Bool("large", false, "also test the full shapes of the real models, which takes minutes")
 
-// kernelSets returns the portable kernels, and the processor's own if it has any.
-func kernelSets() []*kernels {
-	if fastest := fastestKernels(); fastest != &portableKernels {
-		return []*kernels{&portableKernels, fastest}
-	}
-	return []*kernels{&portableKernels}
-}
-
 func TestConformance(t *testing.T) {
 	for _, k := range kernelSets() {
 		for name, precision := range map[string]conformance.Precision{"exact": conformance.FP32, "default": conformance.BF16} {

@@ -11,6 +11,8 @@ import (
 const (
 	// columnPadding is the multiple to which quantized rows are padded.
 	columnPadding = 128
+	// groupBytes is what a group of integers takes in the base plane.
+	groupBytes = 32
 	// inputTaskValues is the least work worth handing to another thread.
 	inputTaskValues = 8192
 )
@@ -83,6 +85,7 @@ type inputJob struct {
 	values []float32            // [columns, stride]
 	codes  [formCount][]int16   // [columns, stride]
 	scales [formCount][]float32 // [columns, stride / group size]
+	tiles  []a8Group            // [columns / a8Columns, stride / 64, a8Columns]
 }
 
 // reserveInput makes room for so many columns of the input of some runs.
@@ -90,7 +93,9 @@ func (b *Backend) reserveInput(runs []run, columns int) error {
 	in, stride := &b.input, roundUp(runs[0].Cols, columnPadding)
 	err := grow(&b.arena, &in.values, columns, stride)
 	for _, r := range runs {
-		if err == nil && r.form != floats {
+		if err == nil && r.form == tiledA8 {
+			err = grow(&b.arena, &in.tiles, roundUp(columns, a8Columns), stride/tiledA8.groupSize())
+		} else if err == nil && r.form != floats {
 			groups := stride / r.form.groupSize()
 			err = errors.Join(
 				grow(&b.arena, &in.codes[r.form], columns, stride),
@@ -125,7 +130,10 @@ func (in *inputJob) run(w *worker, task int) {
 		}
 		w.normalize(values, in.source.column(from), in.norm)
 		clear(values[in.source.width:])
-		for f := groups64; f < formCount; f++ {
+		if in.needs[tiledA8] {
+			w.a8.quantize(in.a8Bytes(c, 0), values)
+		}
+		for f := groups64; f < tiledA8; f++ {
 			if in.needs[f] {
 				groups := in.stride / f.groupSize()
 				w.quantize[f](in.codes[f][c*in.stride:][:in.stride], in.scales[f][c*groups:][:groups], values)

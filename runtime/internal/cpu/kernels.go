@@ -24,11 +24,16 @@ type kernels struct {
 	streamCodes map[quant.Format]streamFunc
 	streamBF16  func(dst []float32, rows []byte, x []float32)
 
+	// Shortcuts that a set may lack. widenSmall decodes values of a row of FP8 or
+	// NVFP4, and reports whether it could.
+	widenSmall func(dst []float32, r *run, row, col, ahead int) bool
+	a8         *a8Kernels
+
 	// Mixers.
 	mixFloats func(m *mixture, rows, next []float32)
 	mixBF16   func(m *mixture, rows, next []uint16)
 	mixCodes  [byteKindCount]func(m *mixture, rows, next []byte)
-	widenFP16 func(dst []float32, src []byte) // whole vectors only
+	widenFP16 func(dst []float32, src []byte)
 	rankOne   func(state, left, right []float32, decay float32)
 
 	// Vectors of any length. dst may be one of the sources.
@@ -43,6 +48,11 @@ type kernels struct {
 	// Probes for the roofline.
 	readAll func(data []uint64) uint64
 	spinFMA func(rounds int) (flops int)
+}
+
+func fastestKernels() *kernels {
+	sets := kernelSets()
+	return sets[len(sets)-1]
 }
 
 // scale sets x *= factor.

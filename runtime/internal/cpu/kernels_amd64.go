@@ -3,6 +3,8 @@
 package cpu
 
 import (
+	"encoding/binary"
+
 	features "golang.org/x/sys/cpu"
 
 	"ninferkit/format/quant"
@@ -10,13 +12,17 @@ import (
 
 //go:generate go run -C ../../../tools/asm ./cpu
 
-// fastestKernels returns the best set for this processor. All that have AVX2 and
-// FMA also have F16C, for which package cpu has no flag.
-func fastestKernels() *kernels {
-	if features.X86.HasAVX2 && features.X86.HasFMA {
-		return &avx2Kernels
+// kernelSets returns the sets that this processor can run, the fastest last. All
+// that have AVX2 and FMA also have F16C, for which package cpu has no flag.
+func kernelSets() []*kernels {
+	sets, x86 := []*kernels{&portableKernels}, &features.X86
+	if x86.HasAVX2 && x86.HasFMA {
+		sets = append(sets, &avx2Kernels)
+		if x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512VL && x86.HasAVX512VNNI {
+			sets = append(sets, &avx512Kernels)
+		}
 	}
-	return &portableKernels
+	return sets
 }
 
 // whole returns how many values of x fill vectors. The portable kernels do the rest.
@@ -24,7 +30,7 @@ func whole(x []float32) int { return len(x) / lanes * lanes }
 
 var avx2Kernels = kernels{
 	name:     "AVX2",
-	quantize: [formCount]func([]int16, []float32, []float32){groups64: quantize64AVX2, groups32: quantize32AVX2, a8: a8.quantize},
+	quantize: [formCount]func([]int16, []float32, []float32){groups64: quantize64AVX2, groups32: quantize32AVX2},
 	unpack: map[quant.Format]unpackFunc{
 		quant.Q4: unpackQ4AVX2, quant.Q5: unpackQ5AVX2, quant.Q6: unpackQ6AVX2, quant.Q8: unpackQ8AVX2,
 	},
@@ -32,7 +38,7 @@ var avx2Kernels = kernels{
 		widenBF16AVX2(dst, src, ahead)
 		widenBF16(dst[whole(dst):], src[2*whole(dst):], ahead)
 	},
-	sumCodes: [formCount]sumCodesFunc{groups64: adaptSumCodes(sumCodes64AVX2), groups32: adaptSumCodes(sumCodes32AVX2), a8: adaptSumCodes(sumCodes64AVX2)},
+	sumCodes: [formCount]sumCodesFunc{groups64: adaptSumCodes(sumCodes64AVX2), groups32: adaptSumCodes(sumCodes32AVX2)},
 	sumFloats: func(sums []partialSums, panel *floatPanel, n int, x []float32, stride int) {
 		sumFloatsByThreeAVX2(&sums[0][0][0], len(sums), &panel[0][0], n, &x[0], stride)
 		if done := len(sums) / 3 * 3; done < len(sums) {
@@ -46,10 +52,21 @@ var avx2Kernels = kernels{
 	},
 	streamBF16: streamBF16AVX2,
 
+	widenSmall: widenSmallAVX2,
+	a8: &a8Kernels{
+		panelRows: 2 * lanes, quantize: quantizeA8AVX2, transpose: transposeAVX2,
+		q4: a8Format{unpackA8Q4AVX2, sumA8Q4AVX2}, q5: a8Format{unpackA8Q5AVX2, sumA8Q5AVX2},
+	},
+
 	mixFloats: mixByCount(mixFloatsBy1AVX2, mixFloatsBy2AVX2, mixFloatsBy3AVX2, mixFloatsBy4AVX2, mixFloatsBy5AVX2, mixFloatsBy6AVX2),
 	mixBF16:   mixByCount(mixBF16By1AVX2, mixBF16By2AVX2, mixBF16By3AVX2, mixBF16By4AVX2, mixBF16By5AVX2, mixBF16By6AVX2),
-	mixCodes:  portableKernels.mixCodes,
-	widenFP16: widenFP16,
+	mixCodes: [...]func(*mixture, []byte, []byte){
+		wholeByte:  mixByCount(mixBytesBy1AVX2, mixBytesBy2AVX2, mixBytesBy3AVX2, mixBytesBy4AVX2, mixBytesBy5AVX2, mixBytesBy6AVX2),
+		lowNibble:  mixByCount(mixLowBy1AVX2, mixLowBy2AVX2, mixLowBy3AVX2, mixLowBy4AVX2, mixLowBy5AVX2, mixLowBy6AVX2),
+		highNibble: mixByCount(mixHighBy1AVX2, mixHighBy2AVX2, mixHighBy3AVX2, mixHighBy4AVX2, mixHighBy5AVX2, mixHighBy6AVX2),
+		e4m3Byte:   mixByCount(mixE4M3By1AVX2, mixE4M3By2AVX2, mixE4M3By3AVX2, mixE4M3By4AVX2, mixE4M3By5AVX2, mixE4M3By6AVX2),
+	},
+	widenFP16: widenFP16AVX2,
 	rankOne:   rankOneAVX2,
 
 	dot:     func(a, b []float32) float32 { return dotAVX2(a, b) + dot(a[whole(a):], b[whole(a):]) },
@@ -82,6 +99,51 @@ var avx2Kernels = kernels{
 	spinFMA: spinFMAAVX2,
 }
 
+// avx512Kernels widen the loops of prefill and attention that are bound by arithmetic.
+var avx512Kernels = func() kernels {
+	k := avx2Kernels
+	k.name = "AVX-512"
+	k.a8 = &a8Kernels{
+		panelRows: widestA8Panel, quantize: quantizeA8AVX2, transpose: transposeAVX2,
+		q4: a8Format{unpackA8Q4AVX2, sumA8Q4AVX512}, q5: a8Format{unpackA8Q5AVX2, sumA8Q5AVX512},
+	}
+	k.mixFloats = mixByCount(mixFloatsBy1AVX512, mixFloatsBy2AVX512, mixFloatsBy3AVX512, mixFloatsBy4AVX512, mixFloatsBy5AVX512, mixFloatsBy6AVX512)
+	k.mixBF16 = mixByCount(mixBF16By1AVX512, mixBF16By2AVX512, mixBF16By3AVX512, mixBF16By4AVX512, mixBF16By5AVX512, mixBF16By6AVX512)
+	k.mixCodes = [...]func(*mixture, []byte, []byte){
+		wholeByte:  mixByCount(mixBytesBy1AVX512, mixBytesBy2AVX512, mixBytesBy3AVX512, mixBytesBy4AVX512, mixBytesBy5AVX512, mixBytesBy6AVX512),
+		lowNibble:  mixByCount(mixLowBy1AVX512, mixLowBy2AVX512, mixLowBy3AVX512, mixLowBy4AVX512, mixLowBy5AVX512, mixLowBy6AVX512),
+		highNibble: mixByCount(mixHighBy1AVX512, mixHighBy2AVX512, mixHighBy3AVX512, mixHighBy4AVX512, mixHighBy5AVX512, mixHighBy6AVX512),
+		e4m3Byte:   mixByCount(mixE4M3By1AVX512, mixE4M3By2AVX512, mixE4M3By3AVX512, mixE4M3By4AVX512, mixE4M3By5AVX512, mixE4M3By6AVX512),
+	}
+	return k
+}()
+
+var e4m3Values = func() (values [256]float32) {
+	for code := range values {
+		values[code] = quant.E4M3(byte(code))
+	}
+	return values
+}()
+
+func widenSmallAVX2(dst []float32, r *run, row, col, ahead int) bool {
+	switch first := row * r.rowBytes.base; {
+	case r.Format == quant.NVFP4:
+		widenNVFP4AVX2(dst, r.Base[first+col/2:], &r.Scales[r.blockScaleIndex(row, col)], &e4m3Values, r.Divisor, ahead)
+	case r.Format == quant.FP8 && len(dst)%lanes == 0:
+		widenFP8AVX2(dst, r.Base[first+col:], fp8Unit*fromBF16(binary.LittleEndian.Uint16(r.Scales[2*row:])), ahead)
+	default:
+		return false
+	}
+	return true
+}
+
+// blockScaleIndex locates the NVFP4 scale of a row at a multiple of 64 columns.
+// A tile holds four scales for each of its rows, which are interleaved by 32.
+func (r *run) blockScaleIndex(row, col int) int {
+	row += r.TileOffset
+	return (row/quant.TileRows*(r.Cols/64)+col/64)*4*quant.TileRows + row%32*16 + row%quant.TileRows/32*4
+}
+
 // adaptSumCodes spreads the prefetching evenly over the columns, so that memory
 // is busy for as long as the arithmetic takes.
 func adaptSumCodes(kernel func(*float32, int, *int16, *float32, int, *int16, *float32, int, *byte, int)) sumCodesFunc {
@@ -90,9 +152,6 @@ func adaptSumCodes(kernel func(*float32, int, *int16, *float32, int, *int16, *fl
 			&next[0], ceilDiv(panelRows*groupBytes, len(sums)))
 	}
 }
-
-// groupBytes is what a group of any format takes in the base plane.
-const groupBytes = 32
 
 // mixByCount returns a kernel for mixtures of any count, given those for 1, 2, 3
 // and so on. It splits a larger count evenly.

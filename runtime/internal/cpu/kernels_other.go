@@ -2,4 +2,4 @@
 
 package cpu
 
-func fastestKernels() *kernels { return &portableKernels }
+func kernelSets() []*kernels { return []*kernels{&portableKernels} }

@@ -17,6 +17,7 @@ const (
 	groups64             // 16-bit integers in nibble order, for Q4, Q5 and Q6
 	groups32             // 16-bit integers in natural order, for Q8
 	a8                   // 8-bit integers in nibble order, for Q4 and Q5 under [backend.Step.A8]
+	tiledA8              // the same integers as [a8Group]s, where there are kernels for them
 	formCount
 )
 
@@ -93,7 +94,7 @@ func (b *Backend) AllowA8(w any) error {
 		w.a8 = &matrix{runs: slices.Clone(w.runs), rows: w.rows, cols: w.cols}
 		for i, r := range w.runs {
 			if r.Format == quant.Q4 || r.Format == quant.Q5 {
-				w.a8.runs[i].form = a8
+				w.a8.runs[i].form = b.kernels.a8Form()
 			}
 		}
 		return b.reserveInput(w.a8.runs, b.widestStep())

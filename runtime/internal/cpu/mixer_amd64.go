@@ -64,6 +64,126 @@ func mixBF16By5AVX2(sums *float32, weights *float32, rows *uint16, next *uint16,
 //go:noescape
 func mixBF16By6AVX2(sums *float32, weights *float32, rows *uint16, next *uint16, sumStride int, weightStride int, depth int, width int)
 
+// mixE4M3By1AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixE4M3By1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixE4M3By2AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixE4M3By2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixE4M3By3AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixE4M3By3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixE4M3By4AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixE4M3By4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixE4M3By5AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixE4M3By5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixE4M3By6AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixE4M3By6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixBytesBy1AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixBytesBy1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixBytesBy2AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixBytesBy2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixBytesBy3AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixBytesBy3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixBytesBy4AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixBytesBy4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixBytesBy5AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixBytesBy5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixBytesBy6AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixBytesBy6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixLowBy1AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixLowBy1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixLowBy2AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixLowBy2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixLowBy3AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixLowBy3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixLowBy4AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixLowBy4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixLowBy5AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixLowBy5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixLowBy6AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixLowBy6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixHighBy1AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixHighBy1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixHighBy2AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixHighBy2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixHighBy3AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixHighBy3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixHighBy4AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixHighBy4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixHighBy5AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixHighBy5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
+// mixHighBy6AVX2 computes a mixture of a fixed count, one strip of the width at a time.
+//
+//go:noescape
+func mixHighBy6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+
 // rankOneAVX2 is rankOne.
 //
 //go:noescape

@@ -973,6 +973,2070 @@ strip_done:
 	VZEROUPPER
 	RET
 
+// func mixE4M3By1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·mixE4M3By1AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights+8(FP), SI
+	MOVQ    CX, R8
+	MOVQ    depth+48(FP), R9
+	CMPQ    R9, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (SI), Y4
+	VPMOVSXBW    (R8), X5
+	VPSLLW       $0x07, X5, X5
+	VPAND        halfOfE4M3<>+0(SB), X5, X5
+	VCVTPH2PS    X5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X5
+	VPSLLW       $0x07, X5, X5
+	VPAND        halfOfE4M3<>+0(SB), X5, X5
+	VCVTPH2PS    X5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X5
+	VPSLLW       $0x07, X5, X5
+	VPAND        halfOfE4M3<>+0(SB), X5, X5
+	VCVTPH2PS    X5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X5
+	VPSLLW       $0x07, X5, X5
+	VPAND        halfOfE4M3<>+0(SB), X5, X5
+	VCVTPH2PS    X5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x00000004, SI
+	ADDQ         DI, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, BX
+	CMPQ    BX, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+DATA halfOfE4M3<>+0(SB)/8, $0xbf80bf80bf80bf80
+DATA halfOfE4M3<>+8(SB)/8, $0xbf80bf80bf80bf80
+DATA halfOfE4M3<>+16(SB)/8, $0xbf80bf80bf80bf80
+DATA halfOfE4M3<>+24(SB)/8, $0xbf80bf80bf80bf80
+GLOBL halfOfE4M3<>(SB), RODATA|NOPTR, $32
+
+// func mixE4M3By2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·mixE4M3By2AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R9)(SI*1), Y9
+	VPMOVSXBW    (R10), X10
+	VPSLLW       $0x07, X10, X10
+	VPAND        halfOfE4M3<>+0(SB), X10, X10
+	VCVTPH2PS    X10, Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VPMOVSXBW    8(R10), X10
+	VPSLLW       $0x07, X10, X10
+	VPAND        halfOfE4M3<>+0(SB), X10, X10
+	VCVTPH2PS    X10, Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VPMOVSXBW    16(R10), X10
+	VPSLLW       $0x07, X10, X10
+	VPAND        halfOfE4M3<>+0(SB), X10, X10
+	VCVTPH2PS    X10, Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VPMOVSXBW    24(R10), X10
+	VPSLLW       $0x07, X10, X10
+	VPAND        halfOfE4M3<>+0(SB), X10, X10
+	VCVTPH2PS    X10, Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixE4M3By3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·mixE4M3By3AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	VMOVUPS (AX)(BX*2), Y8
+	VMOVUPS 32(AX)(BX*2), Y9
+	VMOVUPS 64(AX)(BX*2), Y10
+	VMOVUPS 96(AX)(BX*2), Y11
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R9)(SI*1), Y13
+	VBROADCASTSS (R9)(SI*2), Y14
+	VPMOVSXBW    (R10), X15
+	VPSLLW       $0x07, X15, X15
+	VPAND        halfOfE4M3<>+0(SB), X15, X15
+	VCVTPH2PS    X15, Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VPMOVSXBW    8(R10), X15
+	VPSLLW       $0x07, X15, X15
+	VPAND        halfOfE4M3<>+0(SB), X15, X15
+	VCVTPH2PS    X15, Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VPMOVSXBW    16(R10), X15
+	VPSLLW       $0x07, X15, X15
+	VPAND        halfOfE4M3<>+0(SB), X15, X15
+	VCVTPH2PS    X15, Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VPMOVSXBW    24(R10), X15
+	VPSLLW       $0x07, X15, X15
+	VPAND        halfOfE4M3<>+0(SB), X15, X15
+	VCVTPH2PS    X15, Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	VMOVUPS Y8, (AX)(BX*2)
+	VMOVUPS Y9, 32(AX)(BX*2)
+	VMOVUPS Y10, 64(AX)(BX*2)
+	VMOVUPS Y11, 96(AX)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixE4M3By4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·mixE4M3By4AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBW    (R12), X8
+	VPSLLW       $0x07, X8, X8
+	VPAND        halfOfE4M3<>+0(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VPMOVSXBW    8(R12), X9
+	VPSLLW       $0x07, X9, X9
+	VPAND        halfOfE4M3<>+0(SB), X9, X9
+	VCVTPH2PS    X9, Y9
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R10)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R11), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixE4M3By5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·mixE4M3By5AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBW    (R12), X10
+	VPSLLW       $0x07, X10, X10
+	VPAND        halfOfE4M3<>+0(SB), X10, X10
+	VCVTPH2PS    X10, Y10
+	VPMOVSXBW    8(R12), X11
+	VPSLLW       $0x07, X11, X11
+	VPAND        halfOfE4M3<>+0(SB), X11, X11
+	VCVTPH2PS    X11, Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (R10)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (R10)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (R11), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (R11)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixE4M3By6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·mixE4M3By6AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	VMOVUPS (R9)(BX*2), Y10
+	VMOVUPS 32(R9)(BX*2), Y11
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBW    (R12), X12
+	VPSLLW       $0x07, X12, X12
+	VPAND        halfOfE4M3<>+0(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VPMOVSXBW    8(R12), X13
+	VPSLLW       $0x07, X13, X13
+	VPAND        halfOfE4M3<>+0(SB), X13, X13
+	VCVTPH2PS    X13, Y13
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R10)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	VMOVUPS Y10, (R9)(BX*2)
+	VMOVUPS Y11, 32(R9)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixBytesBy1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixBytesBy1AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights+8(FP), SI
+	MOVQ    CX, R8
+	MOVQ    depth+48(FP), R9
+	CMPQ    R9, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (SI), Y4
+	VPMOVSXBD    (R8), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    8(R8), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    16(R8), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    24(R8), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x00000004, SI
+	ADDQ         DI, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, BX
+	CMPQ    BX, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixBytesBy2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixBytesBy2AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R9)(SI*1), Y9
+	VPMOVSXBD    (R10), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VPMOVSXBD    8(R10), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VPMOVSXBD    16(R10), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VPMOVSXBD    24(R10), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixBytesBy3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixBytesBy3AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	VMOVUPS (AX)(BX*2), Y8
+	VMOVUPS 32(AX)(BX*2), Y9
+	VMOVUPS 64(AX)(BX*2), Y10
+	VMOVUPS 96(AX)(BX*2), Y11
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R9)(SI*1), Y13
+	VBROADCASTSS (R9)(SI*2), Y14
+	VPMOVSXBD    (R10), Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VPMOVSXBD    8(R10), Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VPMOVSXBD    16(R10), Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VPMOVSXBD    24(R10), Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	VMOVUPS Y8, (AX)(BX*2)
+	VMOVUPS Y9, 32(AX)(BX*2)
+	VMOVUPS Y10, 64(AX)(BX*2)
+	VMOVUPS Y11, 96(AX)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixBytesBy4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixBytesBy4AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R12), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R10)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R11), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixBytesBy5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixBytesBy5AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y10
+	VCVTDQ2PS    Y10, Y10
+	VPMOVSXBD    8(R12), Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (R10)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (R10)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (R11), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (R11)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixBytesBy6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixBytesBy6AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	VMOVUPS (R9)(BX*2), Y10
+	VMOVUPS 32(R9)(BX*2), Y11
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    8(R12), Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R10)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	VMOVUPS Y10, (R9)(BX*2)
+	VMOVUPS Y11, 32(R9)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixLowBy1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixLowBy1AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights+8(FP), SI
+	MOVQ    CX, R8
+	MOVQ    depth+48(FP), R9
+	CMPQ    R9, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (SI), Y4
+	VPMOVSXBD    (R8), Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    8(R8), Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    16(R8), Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    24(R8), Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VPSRAD       $0x1c, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x00000004, SI
+	ADDQ         DI, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, BX
+	CMPQ    BX, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixLowBy2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixLowBy2AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R9)(SI*1), Y9
+	VPMOVSXBD    (R10), Y10
+	VPSLLD       $0x1c, Y10, Y10
+	VPSRAD       $0x1c, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VPMOVSXBD    8(R10), Y10
+	VPSLLD       $0x1c, Y10, Y10
+	VPSRAD       $0x1c, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VPMOVSXBD    16(R10), Y10
+	VPSLLD       $0x1c, Y10, Y10
+	VPSRAD       $0x1c, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VPMOVSXBD    24(R10), Y10
+	VPSLLD       $0x1c, Y10, Y10
+	VPSRAD       $0x1c, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixLowBy3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixLowBy3AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	VMOVUPS (AX)(BX*2), Y8
+	VMOVUPS 32(AX)(BX*2), Y9
+	VMOVUPS 64(AX)(BX*2), Y10
+	VMOVUPS 96(AX)(BX*2), Y11
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R9)(SI*1), Y13
+	VBROADCASTSS (R9)(SI*2), Y14
+	VPMOVSXBD    (R10), Y15
+	VPSLLD       $0x1c, Y15, Y15
+	VPSRAD       $0x1c, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VPMOVSXBD    8(R10), Y15
+	VPSLLD       $0x1c, Y15, Y15
+	VPSRAD       $0x1c, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VPMOVSXBD    16(R10), Y15
+	VPSLLD       $0x1c, Y15, Y15
+	VPSRAD       $0x1c, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VPMOVSXBD    24(R10), Y15
+	VPSLLD       $0x1c, Y15, Y15
+	VPSRAD       $0x1c, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	VMOVUPS Y8, (AX)(BX*2)
+	VMOVUPS Y9, 32(AX)(BX*2)
+	VMOVUPS Y10, 64(AX)(BX*2)
+	VMOVUPS Y11, 96(AX)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixLowBy4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixLowBy4AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y8
+	VPSLLD       $0x1c, Y8, Y8
+	VPSRAD       $0x1c, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R12), Y9
+	VPSLLD       $0x1c, Y9, Y9
+	VPSRAD       $0x1c, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R10)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R11), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixLowBy5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixLowBy5AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y10
+	VPSLLD       $0x1c, Y10, Y10
+	VPSRAD       $0x1c, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPMOVSXBD    8(R12), Y11
+	VPSLLD       $0x1c, Y11, Y11
+	VPSRAD       $0x1c, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (R10)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (R10)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (R11), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (R11)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixLowBy6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixLowBy6AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	VMOVUPS (R9)(BX*2), Y10
+	VMOVUPS 32(R9)(BX*2), Y11
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y12
+	VPSLLD       $0x1c, Y12, Y12
+	VPSRAD       $0x1c, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    8(R12), Y13
+	VPSLLD       $0x1c, Y13, Y13
+	VPSRAD       $0x1c, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R10)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	VMOVUPS Y10, (R9)(BX*2)
+	VMOVUPS Y11, 32(R9)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixHighBy1AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixHighBy1AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights+8(FP), SI
+	MOVQ    CX, R8
+	MOVQ    depth+48(FP), R9
+	CMPQ    R9, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (SI), Y4
+	VPMOVSXBD    (R8), Y5
+	VPSRAD       $0x04, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    8(R8), Y5
+	VPSRAD       $0x04, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    16(R8), Y5
+	VPSRAD       $0x04, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    24(R8), Y5
+	VPSRAD       $0x04, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x00000004, SI
+	ADDQ         DI, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, BX
+	CMPQ    BX, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixHighBy2AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixHighBy2AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R9)(SI*1), Y9
+	VPMOVSXBD    (R10), Y10
+	VPSRAD       $0x04, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y4
+	VPMOVSXBD    8(R10), Y10
+	VPSRAD       $0x04, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y1
+	VFMADD231PS  Y9, Y10, Y5
+	VPMOVSXBD    16(R10), Y10
+	VPSRAD       $0x04, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y6
+	VPMOVSXBD    24(R10), Y10
+	VPSRAD       $0x04, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y8, Y10, Y3
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixHighBy3AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixHighBy3AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x20
+	JL   strip_done
+
+strip:
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS (AX)(BX*1), Y4
+	VMOVUPS 32(AX)(BX*1), Y5
+	VMOVUPS 64(AX)(BX*1), Y6
+	VMOVUPS 96(AX)(BX*1), Y7
+	VMOVUPS (AX)(BX*2), Y8
+	VMOVUPS 32(AX)(BX*2), Y9
+	VMOVUPS 64(AX)(BX*2), Y10
+	VMOVUPS 96(AX)(BX*2), Y11
+	MOVQ    weights+8(FP), R9
+	MOVQ    CX, R10
+	MOVQ    depth+48(FP), R11
+	CMPQ    R11, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000020, DX
+	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R9)(SI*1), Y13
+	VBROADCASTSS (R9)(SI*2), Y14
+	VPMOVSXBD    (R10), Y15
+	VPSRAD       $0x04, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y8
+	VPMOVSXBD    8(R10), Y15
+	VPSRAD       $0x04, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y9
+	VPMOVSXBD    16(R10), Y15
+	VPSRAD       $0x04, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y6
+	VFMADD231PS  Y14, Y15, Y10
+	VPMOVSXBD    24(R10), Y15
+	VPSRAD       $0x04, Y15, Y15
+	VCVTDQ2PS    Y15, Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x00000004, R9
+	ADDQ         DI, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, (AX)(BX*1)
+	VMOVUPS Y5, 32(AX)(BX*1)
+	VMOVUPS Y6, 64(AX)(BX*1)
+	VMOVUPS Y7, 96(AX)(BX*1)
+	VMOVUPS Y8, (AX)(BX*2)
+	VMOVUPS Y9, 32(AX)(BX*2)
+	VMOVUPS Y10, 64(AX)(BX*2)
+	VMOVUPS Y11, 96(AX)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixHighBy4AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixHighBy4AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y8
+	VPSRAD       $0x04, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R12), Y9
+	VPSRAD       $0x04, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R10)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R11), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixHighBy5AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixHighBy5AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y10
+	VPSRAD       $0x04, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPMOVSXBD    8(R12), Y11
+	VPSRAD       $0x04, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (R10)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (R10)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (R11), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (R11)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
+// func mixHighBy6AVX2(sums *float32, weights *float32, rows *byte, next *byte, sumStride int, weightStride int, depth int, width int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixHighBy6AVX2(SB), NOSPLIT, $0-64
+	MOVQ sums+0(FP), AX
+	MOVQ rows+16(FP), CX
+	MOVQ next+24(FP), DX
+	MOVQ sumStride+32(FP), BX
+	MOVQ weightStride+40(FP), SI
+	MOVQ width+56(FP), DI
+	SHLQ $0x02, BX
+	SHLQ $0x02, SI
+	SHLQ $0x00, DI
+	MOVQ width+56(FP), R8
+	CMPQ R8, $0x10
+	JL   strip_done
+
+strip:
+	LEAQ    (AX)(BX*2), R9
+	ADDQ    BX, R9
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(BX*1), Y2
+	VMOVUPS 32(AX)(BX*1), Y3
+	VMOVUPS (AX)(BX*2), Y4
+	VMOVUPS 32(AX)(BX*2), Y5
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VMOVUPS (R9)(BX*1), Y8
+	VMOVUPS 32(R9)(BX*1), Y9
+	VMOVUPS (R9)(BX*2), Y10
+	VMOVUPS 32(R9)(BX*2), Y11
+	MOVQ    weights+8(FP), R10
+	LEAQ    (R10)(SI*2), R11
+	ADDQ    SI, R11
+	MOVQ    CX, R12
+	MOVQ    depth+48(FP), R13
+	CMPQ    R13, $0x01
+	JL      row_done
+
+row:
+	PREFETCHT0   (DX)
+	ADDQ         $0x00000010, DX
+	VPMOVSXBD    (R12), Y12
+	VPSRAD       $0x04, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    8(R12), Y13
+	VPSRAD       $0x04, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R10)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         DI, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          row
+
+row_done:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, (AX)(BX*1)
+	VMOVUPS Y3, 32(AX)(BX*1)
+	VMOVUPS Y4, (AX)(BX*2)
+	VMOVUPS Y5, 32(AX)(BX*2)
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	VMOVUPS Y8, (R9)(BX*1)
+	VMOVUPS Y9, 32(R9)(BX*1)
+	VMOVUPS Y10, (R9)(BX*2)
+	VMOVUPS Y11, 32(R9)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     strip
+
+strip_done:
+	VZEROUPPER
+	RET
+
 // func rankOneAVX2(state []float32, left []float32, right []float32, decay float32)
 // Requires: AVX, FMA3
 TEXT ·rankOneAVX2(SB), NOSPLIT, $0-76

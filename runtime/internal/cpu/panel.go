@@ -16,7 +16,7 @@ const (
 	// lanes is the number of partial sums that make up one result.
 	lanes = 8
 	// resultStride leaves room for the unused rows of a run's last panel.
-	resultStride = blockRows + panelRows
+	resultStride = blockRows + widestA8Panel
 )
 
 // codePanel holds quantized weights, in the order of their run's form.
@@ -35,6 +35,7 @@ type partialSums [panelRows][lanes]float32
 type productScratch struct {
 	codes              codePanel
 	floats             floatPanel
+	a8                 a8Panel
 	sums               [blockColumns]partialSums            // zero between panels
 	results, upResults [blockColumns * resultStride]float32 // [column, row]
 }
@@ -44,7 +45,14 @@ func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block)
 	for i := range m.runs {
 		r := &m.runs[i]
 		row, end := max(at.row, r.first), min(at.row+at.rows, r.first+r.Rows)
-		if at.columns <= streamColumns && row < end {
+		if row >= end {
+			continue
+		}
+		if r.form == tiledA8 {
+			w.multiplyA8(dst[row-at.row:], r, in, block{row - r.first, end - row, at.column, at.columns})
+			continue
+		}
+		if at.columns <= streamColumns {
 			done := 0
 			for c := range at.columns {
 				done = w.streamRows(dst[c*resultStride+row-at.row:][:end-row], r, row-r.first, in, at.column+c)
@@ -107,13 +115,20 @@ func (w *worker) sumFloatPanels(r *run, in *inputJob, at block) {
 		n := min(panelFloats, r.Cols-col)
 		padded := roundUp(n, lanes)
 		for i := range at.rows {
-			if r.Format == quant.BF16 {
-				w.widenBF16(panel[i][:n], r.Base[(at.row+i)*r.rowBytes.base+2*col:], panelRows*r.rowBytes.base)
-			} else {
-				r.piece(at.row+i, col, n).DecodeRow(panel[i][:n], 0)
-			}
+			w.widenRow(panel[i][:n], r, at.row+i, col)
 			clear(panel[i][n:padded])
 		}
 		w.sumFloats(w.tile.sums[:at.columns], panel, padded, in.values[at.column*in.stride+col:], in.stride)
+	}
+}
+
+// widenRow decodes the values of a row from a column on.
+func (k *kernels) widenRow(dst []float32, r *run, row, col int) {
+	ahead := panelRows * r.rowBytes.base
+	switch {
+	case r.Format == quant.BF16:
+		k.widenBF16(dst, r.Base[row*r.rowBytes.base+2*col:], ahead)
+	case k.widenSmall == nil || !k.widenSmall(dst, r, row, col, ahead):
+		r.piece(row, col, len(dst)).DecodeRow(dst, 0)
 	}
 }

@@ -11,89 +11,96 @@ TEXT ·quantize64AVX2(SB), NOSPLIT, $0-72
 	MOVQ    scales_base+24(FP), CX
 	MOVQ    scales_len+32(FP), DX
 	MOVQ    x_base+48(FP), BX
-	VMOVUPS magnitude<>+0(SB), Y0
-	VMOVUPS largestCode<>+0(SB), Y1
+	VMOVUPS largestCode<>+0(SB), Y0
 	CMPQ    DX, $0x01
 	JL      group_done
 
 group:
-	VPAND       (BX), Y0, Y2
-	VPAND       32(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPAND       64(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPAND       96(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPAND       128(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPAND       160(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPAND       192(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPAND       224(BX), Y0, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPERM2F128  $0x01, Y2, Y2, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPSHUFD     $0x4e, Y2, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VPSHUFD     $0xb1, Y2, Y3
-	VPMAXUD     Y3, Y2, Y2
-	VDIVPS      Y1, Y2, Y3
-	VMOVSS      X3, (CX)
-	VMAXPS      smallestPeak<>+0(SB), Y2, Y2
-	VDIVPS      Y2, Y1, Y2
-	VMOVUPS     16(BX), X4
-	VINSERTF128 $0x01, 144(BX), Y4, Y4
-	VMULPS      Y2, Y4, Y3
-	VCVTPS2DQ   Y3, Y3
-	VMOVUPS     (BX), X5
-	VINSERTF128 $0x01, 128(BX), Y5, Y5
-	VMULPS      Y2, Y5, Y12
+	VMOVUPS     (BX), Y1
+	VPAND       magnitude<>+0(SB), Y1, Y1
+	VMOVUPS     32(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VMOVUPS     64(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VMOVUPS     96(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VMOVUPS     128(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VMOVUPS     160(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VMOVUPS     192(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VMOVUPS     224(BX), Y10
+	VPAND       magnitude<>+0(SB), Y10, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VPERM2F128  $0x01, Y1, Y1, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VPSHUFD     $0x4e, Y1, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VPSHUFD     $0xb1, Y1, Y10
+	VPMAXUD     Y10, Y1, Y1
+	VDIVPS      Y0, Y1, Y10
+	VMOVSS      X10, (CX)
+	VMAXPS      smallestPeak<>+0(SB), Y1, Y1
+	VDIVPS      Y1, Y0, Y1
+	VMOVUPS     16(BX), X2
+	VINSERTF128 $0x01, 144(BX), Y2, Y2
+	VMULPS      Y1, Y2, Y10
+	VCVTPS2DQ   Y10, Y10
+	VMOVUPS     (BX), X3
+	VINSERTF128 $0x01, 128(BX), Y3, Y3
+	VMULPS      Y1, Y3, Y11
+	VCVTPS2DQ   Y11, Y11
+	VPACKSSDW   Y10, Y11, Y10
+	VPSHUFB     interleave<>+0(SB), Y10, Y10
+	VMOVUPS     48(BX), X4
+	VINSERTF128 $0x01, 176(BX), Y4, Y4
+	VMULPS      Y1, Y4, Y11
+	VCVTPS2DQ   Y11, Y11
+	VMOVUPS     32(BX), X5
+	VINSERTF128 $0x01, 160(BX), Y5, Y5
+	VMULPS      Y1, Y5, Y12
 	VCVTPS2DQ   Y12, Y12
-	VPACKSSDW   Y3, Y12, Y3
-	VPSHUFB     interleave<>+0(SB), Y3, Y3
-	VMOVUPS     48(BX), X6
-	VINSERTF128 $0x01, 176(BX), Y6, Y6
-	VMULPS      Y2, Y6, Y12
+	VPACKSSDW   Y11, Y12, Y11
+	VPSHUFB     interleave<>+0(SB), Y11, Y11
+	VMOVUPS     80(BX), X6
+	VINSERTF128 $0x01, 208(BX), Y6, Y6
+	VMULPS      Y1, Y6, Y12
 	VCVTPS2DQ   Y12, Y12
-	VMOVUPS     32(BX), X7
-	VINSERTF128 $0x01, 160(BX), Y7, Y7
-	VMULPS      Y2, Y7, Y13
+	VMOVUPS     64(BX), X7
+	VINSERTF128 $0x01, 192(BX), Y7, Y7
+	VMULPS      Y1, Y7, Y13
 	VCVTPS2DQ   Y13, Y13
 	VPACKSSDW   Y12, Y13, Y12
 	VPSHUFB     interleave<>+0(SB), Y12, Y12
-	VMOVUPS     80(BX), X8
-	VINSERTF128 $0x01, 208(BX), Y8, Y8
-	VMULPS      Y2, Y8, Y13
+	VMOVUPS     112(BX), X8
+	VINSERTF128 $0x01, 240(BX), Y8, Y8
+	VMULPS      Y1, Y8, Y13
 	VCVTPS2DQ   Y13, Y13
-	VMOVUPS     64(BX), X9
-	VINSERTF128 $0x01, 192(BX), Y9, Y9
-	VMULPS      Y2, Y9, Y14
-	VCVTPS2DQ   Y14, Y14
-	VPACKSSDW   Y13, Y14, Y13
-	VPSHUFB     interleave<>+0(SB), Y13, Y13
-	VMOVUPS     112(BX), X10
-	VINSERTF128 $0x01, 240(BX), Y10, Y10
-	VMULPS      Y2, Y10, Y14
-	VCVTPS2DQ   Y14, Y14
-	VMOVUPS     96(BX), X11
-	VINSERTF128 $0x01, 224(BX), Y11, Y11
-	VMULPS      Y2, Y11, Y2
-	VCVTPS2DQ   Y2, Y2
-	VPACKSSDW   Y14, Y2, Y2
-	VPSHUFB     interleave<>+0(SB), Y2, Y2
-	VPUNPCKLDQ  Y12, Y3, Y14
-	VPUNPCKHDQ  Y12, Y3, Y3
-	VPUNPCKLDQ  Y2, Y13, Y12
-	VPUNPCKHDQ  Y2, Y13, Y2
-	VPUNPCKLQDQ Y12, Y14, Y13
-	VPUNPCKHQDQ Y12, Y14, Y12
-	VPUNPCKLQDQ Y2, Y3, Y14
-	VPUNPCKHQDQ Y2, Y3, Y2
-	VMOVUPS     Y13, (AX)
-	VMOVUPS     Y12, 32(AX)
-	VMOVUPS     Y14, 64(AX)
-	VMOVUPS     Y2, 96(AX)
+	VMOVUPS     96(BX), X9
+	VINSERTF128 $0x01, 224(BX), Y9, Y9
+	VMULPS      Y1, Y9, Y1
+	VCVTPS2DQ   Y1, Y1
+	VPACKSSDW   Y13, Y1, Y1
+	VPSHUFB     interleave<>+0(SB), Y1, Y1
+	VPUNPCKLDQ  Y11, Y10, Y13
+	VPUNPCKHDQ  Y11, Y10, Y10
+	VPUNPCKLDQ  Y1, Y12, Y11
+	VPUNPCKHDQ  Y1, Y12, Y1
+	VPUNPCKLQDQ Y11, Y13, Y12
+	VPUNPCKHQDQ Y11, Y13, Y11
+	VPUNPCKLQDQ Y1, Y10, Y13
+	VPUNPCKHQDQ Y1, Y10, Y1
+	VMOVUPS     Y12, (AX)
+	VMOVUPS     Y11, 32(AX)
+	VMOVUPS     Y13, 64(AX)
+	VMOVUPS     Y1, 96(AX)
 	ADDQ        $0x00000100, BX
 	ADDQ        $0x00000080, AX
 	ADDQ        $0x00000004, CX
@@ -295,47 +302,50 @@ TEXT ·quantize32AVX2(SB), NOSPLIT, $0-72
 	MOVQ    scales_base+24(FP), CX
 	MOVQ    scales_len+32(FP), DX
 	MOVQ    x_base+48(FP), BX
-	VMOVUPS magnitude<>+0(SB), Y0
-	VMOVUPS largestCode<>+0(SB), Y1
+	VMOVUPS largestCode<>+0(SB), Y0
 	CMPQ    DX, $0x01
 	JL      group_done
 
 group:
-	VPAND      (BX), Y0, Y2
-	VPAND      32(BX), Y0, Y3
-	VPMAXUD    Y3, Y2, Y2
-	VPAND      64(BX), Y0, Y3
-	VPMAXUD    Y3, Y2, Y2
-	VPAND      96(BX), Y0, Y3
-	VPMAXUD    Y3, Y2, Y2
-	VPERM2F128 $0x01, Y2, Y2, Y3
-	VPMAXUD    Y3, Y2, Y2
-	VPSHUFD    $0x4e, Y2, Y3
-	VPMAXUD    Y3, Y2, Y2
-	VPSHUFD    $0xb1, Y2, Y3
-	VPMAXUD    Y3, Y2, Y2
-	VDIVPS     Y1, Y2, Y3
-	VMOVSS     X3, (CX)
-	VMAXPS     smallestPeak<>+0(SB), Y2, Y2
-	VDIVPS     Y2, Y1, Y2
-	VMOVUPS    (BX), Y3
-	VMULPS     Y2, Y3, Y3
-	VCVTPS2DQ  Y3, Y3
-	VMOVUPS    32(BX), Y4
-	VMULPS     Y2, Y4, Y4
-	VCVTPS2DQ  Y4, Y4
-	VPACKSSDW  Y4, Y3, Y3
-	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    64(BX), Y4
-	VMULPS     Y2, Y4, Y4
-	VCVTPS2DQ  Y4, Y4
-	VMOVUPS    96(BX), Y5
-	VMULPS     Y2, Y5, Y2
+	VMOVUPS    (BX), Y1
+	VPAND      magnitude<>+0(SB), Y1, Y1
+	VMOVUPS    32(BX), Y2
+	VPAND      magnitude<>+0(SB), Y2, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VMOVUPS    64(BX), Y2
+	VPAND      magnitude<>+0(SB), Y2, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VMOVUPS    96(BX), Y2
+	VPAND      magnitude<>+0(SB), Y2, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VPSHUFD    $0x4e, Y1, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VPSHUFD    $0xb1, Y1, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VDIVPS     Y0, Y1, Y2
+	VMOVSS     X2, (CX)
+	VMAXPS     smallestPeak<>+0(SB), Y1, Y1
+	VDIVPS     Y1, Y0, Y1
+	VMOVUPS    (BX), Y2
+	VMULPS     Y1, Y2, Y2
 	VCVTPS2DQ  Y2, Y2
-	VPACKSSDW  Y2, Y4, Y2
+	VMOVUPS    32(BX), Y3
+	VMULPS     Y1, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPACKSSDW  Y3, Y2, Y2
 	VPERMQ     $0xd8, Y2, Y2
-	VMOVUPS    Y3, (AX)
-	VMOVUPS    Y2, 32(AX)
+	VMOVUPS    64(BX), Y3
+	VMULPS     Y1, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VMOVUPS    96(BX), Y4
+	VMULPS     Y1, Y4, Y1
+	VCVTPS2DQ  Y1, Y1
+	VPACKSSDW  Y1, Y3, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    Y2, (AX)
+	VMOVUPS    Y1, 32(AX)
 	ADDQ       $0x00000080, BX
 	ADDQ       $0x00000040, AX
 	ADDQ       $0x00000004, CX
@@ -708,17 +718,17 @@ scale_done:
 	JL      group_done
 
 group:
-	VPBROADCASTQ (DX), Y6
-	VPSHUFB      Y1, Y6, Y6
-	VPAND        Y2, Y6, Y7
-	VPSIGNB      Y7, Y4, Y7
-	VPAND        Y3, Y6, Y6
-	VPSIGNB      Y6, Y5, Y6
-	VMOVUPS      (CX), Y8
-	VPAND        Y0, Y8, Y9
+	VMOVUPS      (CX), Y6
+	VPAND        Y0, Y6, Y7
+	VPSRLW       $0x04, Y6, Y6
+	VPAND        Y0, Y6, Y6
+	VPBROADCASTQ (DX), Y8
+	VPSHUFB      Y1, Y8, Y8
+	VPAND        Y2, Y8, Y9
+	VPSIGNB      Y9, Y4, Y9
+	VPAND        Y3, Y8, Y8
+	VPSIGNB      Y8, Y5, Y8
 	VPOR         Y9, Y7, Y7
-	VPSRLW       $0x04, Y8, Y8
-	VPAND        Y0, Y8, Y8
 	VPOR         Y8, Y6, Y6
 	VPSLLW       $0x08, Y7, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -841,17 +851,17 @@ scale_done:
 
 groups:
 	PREFETCHT0   2048(DX)
-	VPBROADCASTQ (BX), Y8
-	VPSHUFB      Y1, Y8, Y8
-	VPAND        Y2, Y8, Y9
-	VPSIGNB      Y9, Y4, Y9
-	VPAND        Y3, Y8, Y8
-	VPSIGNB      Y8, Y5, Y8
-	VMOVUPS      (DX), Y10
-	VPAND        Y0, Y10, Y11
+	VMOVUPS      (DX), Y8
+	VPAND        Y0, Y8, Y9
+	VPSRLW       $0x04, Y8, Y8
+	VPAND        Y0, Y8, Y8
+	VPBROADCASTQ (BX), Y10
+	VPSHUFB      Y1, Y10, Y10
+	VPAND        Y2, Y10, Y11
+	VPSIGNB      Y11, Y4, Y11
+	VPAND        Y3, Y10, Y10
+	VPSIGNB      Y10, Y5, Y10
 	VPOR         Y11, Y9, Y9
-	VPSRLW       $0x04, Y10, Y10
-	VPAND        Y0, Y10, Y10
 	VPOR         Y10, Y8, Y8
 	VPSLLW       $0x08, Y9, Y10
 	VPAND        Y6, Y9, Y9
@@ -867,17 +877,17 @@ groups:
 	VCVTDQ2PS    Y10, Y8
 	VBROADCASTSS (R8), Y9
 	VFMADD231PS  Y9, Y8, Y7
-	VPBROADCASTQ 8(BX), Y8
-	VPSHUFB      Y1, Y8, Y8
-	VPAND        Y2, Y8, Y9
-	VPSIGNB      Y9, Y4, Y9
-	VPAND        Y3, Y8, Y8
-	VPSIGNB      Y8, Y5, Y8
-	VMOVUPS      32(DX), Y10
-	VPAND        Y0, Y10, Y11
+	VMOVUPS      32(DX), Y8
+	VPAND        Y0, Y8, Y9
+	VPSRLW       $0x04, Y8, Y8
+	VPAND        Y0, Y8, Y8
+	VPBROADCASTQ 8(BX), Y10
+	VPSHUFB      Y1, Y10, Y10
+	VPAND        Y2, Y10, Y11
+	VPSIGNB      Y11, Y4, Y11
+	VPAND        Y3, Y10, Y10
+	VPSIGNB      Y10, Y5, Y10
 	VPOR         Y11, Y9, Y9
-	VPSRLW       $0x04, Y10, Y10
-	VPAND        Y0, Y10, Y10
 	VPOR         Y10, Y8, Y8
 	VPSLLW       $0x08, Y9, Y10
 	VPAND        Y6, Y9, Y9
@@ -982,17 +992,17 @@ scale_done:
 	JL      group_done
 
 group:
-	VPMOVZXBW  (DX), Y3
-	VPSLLW     $0x04, Y3, Y4
-	VPOR       Y3, Y4, Y3
+	VMOVUPS    (CX), Y3
+	VPAND      Y0, Y3, Y4
+	VPSRLW     $0x04, Y3, Y3
 	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y3, Y1, Y4
-	VPSHUFB    Y3, Y2, Y3
-	VMOVUPS    (CX), Y5
-	VPAND      Y0, Y5, Y6
-	VPOR       Y6, Y4, Y4
-	VPSRLW     $0x04, Y5, Y5
+	VPMOVZXBW  (DX), Y5
+	VPSLLW     $0x04, Y5, Y6
+	VPOR       Y5, Y6, Y5
 	VPAND      Y0, Y5, Y5
+	VPSHUFB    Y5, Y1, Y6
+	VPSHUFB    Y5, Y2, Y5
+	VPOR       Y6, Y4, Y4
 	VPOR       Y5, Y3, Y3
 	VPSLLW     $0x08, Y4, Y5
 	VPSRAW     $0x08, Y5, Y5
@@ -1088,17 +1098,17 @@ scale_done:
 
 groups:
 	PREFETCHT0   2048(DX)
-	VPMOVZXBW    (BX), Y5
-	VPSLLW       $0x04, Y5, Y6
-	VPOR         Y5, Y6, Y5
+	VMOVUPS      (DX), Y5
+	VPAND        Y0, Y5, Y6
+	VPSRLW       $0x04, Y5, Y5
 	VPAND        Y0, Y5, Y5
-	VPSHUFB      Y5, Y1, Y6
-	VPSHUFB      Y5, Y2, Y5
-	VMOVUPS      (DX), Y7
-	VPAND        Y0, Y7, Y8
-	VPOR         Y8, Y6, Y6
-	VPSRLW       $0x04, Y7, Y7
+	VPMOVZXBW    (BX), Y7
+	VPSLLW       $0x04, Y7, Y8
+	VPOR         Y7, Y8, Y7
 	VPAND        Y0, Y7, Y7
+	VPSHUFB      Y7, Y1, Y8
+	VPSHUFB      Y7, Y2, Y7
+	VPOR         Y8, Y6, Y6
 	VPOR         Y7, Y5, Y5
 	VPSLLW       $0x08, Y6, Y7
 	VPAND        Y3, Y6, Y6
@@ -1114,17 +1124,17 @@ groups:
 	VCVTDQ2PS    Y7, Y5
 	VBROADCASTSS (R8), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	VPMOVZXBW    16(BX), Y5
-	VPSLLW       $0x04, Y5, Y6
-	VPOR         Y5, Y6, Y5
+	VMOVUPS      32(DX), Y5
+	VPAND        Y0, Y5, Y6
+	VPSRLW       $0x04, Y5, Y5
 	VPAND        Y0, Y5, Y5
-	VPSHUFB      Y5, Y1, Y6
-	VPSHUFB      Y5, Y2, Y5
-	VMOVUPS      32(DX), Y7
-	VPAND        Y0, Y7, Y8
-	VPOR         Y8, Y6, Y6
-	VPSRLW       $0x04, Y7, Y7
+	VPMOVZXBW    16(BX), Y7
+	VPSLLW       $0x04, Y7, Y8
+	VPOR         Y7, Y8, Y7
 	VPAND        Y0, Y7, Y7
+	VPSHUFB      Y7, Y1, Y8
+	VPSHUFB      Y7, Y2, Y7
+	VPOR         Y8, Y6, Y6
 	VPOR         Y7, Y5, Y5
 	VPSLLW       $0x08, Y6, Y7
 	VPAND        Y3, Y6, Y6
@@ -1583,11 +1593,11 @@ TEXT ·streamBF16AVX2(SB), NOSPLIT, $0-72
 
 panel:
 	MOVQ   CX, SI
-	MOVQ   x_base+48(FP), R9
 	LEAQ   (SI)(DX*2), DI
 	ADDQ   DX, DI
 	LEAQ   (DI)(DX*2), R8
 	ADDQ   DX, R8
+	MOVQ   x_base+48(FP), R9
 	LEAQ   (CX)(DX*8), CX
 	MOVQ   CX, R10
 	VXORPS Y0, Y0, Y0
@@ -1687,7 +1697,7 @@ column:
 	VPERM2F128 $0x31, Y1, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	VMOVUPS    Y0, (AX)
-	ADDQ       $0x00000120, AX
+	ADDQ       $0x00000180, AX
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2

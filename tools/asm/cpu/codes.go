@@ -36,13 +36,7 @@ func (f format) newDecoder(inflate bool) (decode decoder, factor float32) {
 	case 8:
 		return decodeQ8, 1
 	}
-	nibble := load(pattern("nibble", 0x0F))
-	var signedTops func(high memory) (even, odd vector)
-	if f == 5 {
-		signedTops = topsQ5()
-	} else {
-		signedTops = topsQ6(nibble)
-	}
+	split := f.newSplitter()
 	widen, factor := signExtend, float32(1)
 	if inflate {
 		upper := load(pattern("upperByte", 0, 0xFF))
@@ -52,15 +46,34 @@ func (f format) newDecoder(inflate bool) (decode decoder, factor float32) {
 		factor = 256
 	}
 	return func(base, high memory) []vector {
-		even, odd := signedTops(high)
-		packed := load(base)
-		asm.VPOR(into2(asm.VPAND, nibble, packed), even, even)
-		asm.VPOR(into2(asm.VPAND, nibble, into(asm.VPSRLW, imm(4), packed)), odd, odd)
-		codes := make([]vector, 4)
-		codes[0], codes[2] = widen(even)
-		codes[1], codes[3] = widen(odd)
+		bytes, codes := split(base, high), make([]vector, 4)
+		codes[0], codes[2] = widen(bytes[0])
+		codes[1], codes[3] = widen(bytes[1])
 		return codes
 	}, factor
+}
+
+// newSplitter returns a decoder to two vectors of bytes, the even codes and the odd
+// ones. They are signed, but for those of Q4, which are bare nibbles.
+func (f format) newSplitter() decoder {
+	nibble := load(pattern("nibble", 0x0F))
+	var signedTops func(high memory) (even, odd vector)
+	switch f {
+	case 5:
+		signedTops = topsQ5()
+	case 6:
+		signedTops = topsQ6(nibble)
+	}
+	return func(base, high memory) []vector {
+		packed := load(base)
+		bytes := []vector{into2(asm.VPAND, nibble, packed), into2(asm.VPAND, nibble, into(asm.VPSRLW, imm(4), packed))}
+		if signedTops != nil {
+			even, odd := signedTops(high)
+			asm.VPOR(even, bytes[0], bytes[0])
+			asm.VPOR(odd, bytes[1], bytes[1])
+		}
+		return bytes
+	}
 }
 
 // decodeQ4 moves each nibble of a word to the top, and back down with its sign.
@@ -123,12 +136,7 @@ func unpack(f format) {
 		"and leaves the base plane to sumCodes.")
 	codes := start("codes")
 	base, high, halves, ahead := start("base"), start("high"), start("halves"), argument("ahead")
-	highAhead, halvesAhead := clone(ahead), clone(ahead)
-	asm.SHRQ(imm(4), halvesAhead)
-	asm.PREFETCHT0(indexed(halves, halvesAhead, 1))
-	if f.highSize() > 0 {
-		asm.SHRQ(imm(7-int(f)), highAhead)
-	}
+	highAhead := f.prefetchScales(halves, ahead)
 	widenScales(halves, "scales", "")
 	decode, _ := f.newDecoder(false)
 	repeat("group", length("scales"), 1, func() {
@@ -143,6 +151,18 @@ func unpack(f format) {
 		advance(codes, 2*f.groupSize())
 	})
 	finish()
+}
+
+// prefetchScales fetches the scales that lie as far ahead as the given distance in the
+// base plane, and returns that distance in the high plane.
+func (f format) prefetchScales(halves, ahead integer) integer {
+	highAhead, halvesAhead := clone(ahead), clone(ahead)
+	asm.SHRQ(imm(4), halvesAhead)
+	asm.PREFETCHT0(indexed(halves, halvesAhead, 1))
+	if f.highSize() > 0 {
+		asm.SHRQ(imm(7-int(f)), highAhead)
+	}
+	return highAhead
 }
 
 // widenScales fills the slice dst from FP16 words, and moves halves past them.
@@ -181,17 +201,9 @@ func quantize(size int) {
 	function(named("quantize%d", size), "(codes []int16, scales, x []float32)",
 		named("quantize%d", size)+" gives the same codes and scales as form.quantize.")
 	codes, scales, groups, x := start("codes"), start("scales"), length("scales"), start("x")
-	magnitude, largest := load(words("magnitude", math.MaxInt32)), load(floats("largestCode", math.MaxInt16))
+	scaleGroup := newScaler(size, "largestCode", math.MaxInt16)
 	repeat("group", groups, 1, func() {
-		// Compared as integers, NaN is the largest of all.
-		peak := into2(asm.VPAND, at(x, 0), magnitude)
-		for i := 1; i < size/lanes; i++ {
-			asm.VPMAXUD(into2(asm.VPAND, at(x, i*vectorSize), magnitude), peak, peak)
-		}
-		reduce(asm.VPMAXUD, peak)
-		asm.VMOVSS(into(asm.VDIVPS, largest, peak).AsX(), at(scales, 0))
-		inverse := into(asm.VDIVPS, into(asm.VMAXPS, floats("smallestPeak", 1e-30), peak), largest)
-		round := func(v vector) vector { return into(asm.VCVTPS2DQ, into(asm.VMULPS, inverse, v)) }
+		round := scaleGroup(x, at(scales, 0))
 		order := naturalOrder
 		if size == 64 {
 			order = nibbleOrder
@@ -204,6 +216,23 @@ func quantize(size int) {
 		advance(scales, 4)
 	})
 	finish()
+}
+
+// newScaler returns an emitter that stores the scale of a group at x, and returns
+// one that rounds the group's values to their codes.
+func newScaler(size int, name string, largestCode float32) func(x integer, scale memory) func(vector) vector {
+	magnitude, largest := words("magnitude", math.MaxInt32), load(floats(name, largestCode))
+	return func(x integer, scale memory) func(vector) vector {
+		// Compared as integers, NaN is the largest of all.
+		peak := into2(asm.VPAND, magnitude, load(at(x, 0)))
+		for i := 1; i < size/lanes; i++ {
+			asm.VPMAXUD(into2(asm.VPAND, magnitude, load(at(x, i*vectorSize))), peak, peak)
+		}
+		reduce(asm.VPMAXUD, peak)
+		asm.VMOVSS(into(asm.VDIVPS, largest, peak).AsX(), scale)
+		inverse := into(asm.VDIVPS, into(asm.VMAXPS, floats("smallestPeak", 1e-30), peak), largest)
+		return func(v vector) vector { return into(asm.VCVTPS2DQ, into(asm.VMULPS, inverse, v)) }
+	}
 }
 
 // naturalOrder rounds 32 values to 16-bit integers.
@@ -224,9 +253,13 @@ func nibbleOrder(x integer, round func(vector) vector) []vector {
 		return round(v)
 	}
 	interleave := pattern("interleave", 0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15)
-	p := vectors(4, func(i int) vector {
+	return transposeHalves(vectors(4, func(i int) vector {
 		return into(asm.VPSHUFB, interleave, into(asm.VPACKSSDW, four(2*i+1), four(2*i)))
-	})
+	}))
+}
+
+// transposeHalves transposes the 4 x 4 lanes in each half of four vectors.
+func transposeHalves(p []vector) []vector {
 	low01, high01 := into(asm.VPUNPCKLDQ, p[1], p[0]), into(asm.VPUNPCKHDQ, p[1], p[0])
 	low23, high23 := into(asm.VPUNPCKLDQ, p[3], p[2]), into(asm.VPUNPCKHDQ, p[3], p[2])
 	return []vector{

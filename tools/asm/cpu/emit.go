@@ -92,7 +92,7 @@ func repeat(label string, count integer, step int, body func()) {
 
 // into emits an instruction whose destination is a new vector.
 func into(instruction func(...operand.Op), sources ...operand.Op) vector {
-	v := asm.YMM()
+	v := target.newVector()
 	instruction(append(sources, v)...)
 	return v
 }
@@ -106,7 +106,7 @@ func into2(instruction func(a, b, dst operand.Op), a, b operand.Op) vector {
 
 func load(from memory) vector { return into(asm.VMOVUPS, from) }
 
-// loadBF16 widens eight words.
+// loadBF16 widens a vector's worth of words.
 func loadBF16(from memory) vector { return into(asm.VPSLLD, imm(16), into(asm.VPMOVZXWD, from)) }
 
 func zero() vector {
@@ -143,11 +143,11 @@ func pattern(name string, bytes ...byte) memory {
 	}
 	constants[name] = asm.StaticGlobal(name)
 	asm.DataAttributes(attr.RODATA | attr.NOPTR)
-	var data [vectorSize]byte
+	data := make([]byte, 4*target.lanes)
 	for i := range data {
 		data[i] = bytes[i%len(bytes)]
 	}
-	for i := 0; i < vectorSize; i += 8 {
+	for i := 0; i < len(data); i += 8 {
 		asm.AddDatum(i, operand.U64(binary.LittleEndian.Uint64(data[i:])))
 	}
 	return constants[name]
@@ -160,4 +160,4 @@ func words(name string, bits uint32) memory {
 
 func floats(name string, value float32) memory { return words(name, math.Float32bits(value)) }
 
-func named(format string, args ...any) string { return fmt.Sprintf(format, args...) + "AVX2" }
+func named(format string, args ...any) string { return fmt.Sprintf(format, args...) + target.suffix }

@@ -1,4 +1,4 @@
-// Command cpu generates the AVX2 kernels of the CPU backend. Run it from the
+// Command cpu generates the AVX2 and AVX-512 kernels of the CPU backend. Run it from the
 // folder above, as "go run ./cpu".
 //
 // Each kernel has a portable twin in runtime/internal/cpu, whose comment defines
@@ -22,7 +22,7 @@ const (
 	panelRows    = 8
 	panelRowSize = 2048 // bytes, of codes or of floats
 	panelScales  = 32
-	resultStride = 72
+	resultStride = 96
 
 	vectorSize = 32 // bytes
 	lineSize   = 64
@@ -31,10 +31,39 @@ const (
 // asm is the file being generated.
 var asm *build.Context
 
+// instructionSet is what a file is generated for. The constants above are those of
+// AVX2; only the kernels of wideKernels follow target.
+type instructionSet struct {
+	suffix             string
+	lanes              int
+	vnni               bool
+	newVector, newHalf func() vector
+}
+
+var (
+	avx2   = instructionSet{"AVX2", lanes, false, func() vector { return asm.YMM() }, func() vector { return asm.XMM() }}
+	avx512 = instructionSet{"AVX512", 2 * lanes, true, func() vector { return asm.ZMM() }, func() vector { return asm.YMM() }}
+	target instructionSet
+)
+
+// wideKernels are those bound by arithmetic in which each lane is a result of its
+// own, so that wider vectors change no sum's order.
+func wideKernels() {
+	mixKernels()
+	sumA8(4)
+	sumA8(5)
+}
+
 func main() {
 	dir := flag.String("dir", "../../runtime/internal/cpu", "the folder to write to")
 	flag.Parse()
-	for name, kernels := range map[string]func(){"product": productKernels, "mixer": mixerKernels, "vector": vectorKernels} {
+	files := map[string]func(){
+		"product": productKernels, "a8": a8Kernels, "floats": smallFloatKernels, "mixer": mixerKernels, "vector": vectorKernels, "avx512": wideKernels,
+	}
+	for name, kernels := range files {
+		if target = avx2; name == "avx512" {
+			target = avx512
+		}
 		if err := generate(filepath.Join(*dir, name+"_amd64"), kernels); err != nil {
 			log.Fatalf("%s kernels: %v", name, err)
 		}

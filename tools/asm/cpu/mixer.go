@@ -11,20 +11,40 @@ type element struct {
 }
 
 func mixerKernels() {
-	for _, e := range []element{{"Floats", "float32", 4, load}, {"BF16", "uint16", 2, loadBF16}} {
+	mixKernels()
+	rankOne()
+}
+
+func mixKernels() {
+	// signed returns a loader of the given bits of bytes, from the highest on.
+	signed := func(highest, bits int) func(memory) vector {
+		return func(from memory) vector {
+			v := into(asm.VPMOVSXBD, from)
+			if highest < 7 {
+				asm.VPSLLD(imm(31-highest), v, v)
+				asm.VPSRAD(imm(32-bits), v, v)
+			} else if bits < 8 {
+				asm.VPSRAD(imm(8-bits), v, v)
+			}
+			return into(asm.VCVTDQ2PS, v)
+		}
+	}
+	for _, e := range []element{
+		{"Floats", "float32", 4, load}, {"BF16", "uint16", 2, loadBF16}, {"E4M3", "byte", 1, loadE4M3},
+		{"Bytes", "byte", 1, signed(7, 8)}, {"Low", "byte", 1, signed(3, 4)}, {"High", "byte", 1, signed(7, 4)},
+	} {
 		for count := 1; count <= mixCounts; count++ {
 			mix(e, count)
 		}
 	}
-	rankOne()
 }
 
 func mix(e element, count int) {
 	name := named("mix%sBy%d", e.name, count)
 	function(name, "(sums, weights *float32, rows, next *"+e.goType+", sumStride, weightStride, depth, width int)",
 		name+" computes a mixture of a fixed count, one strip of the width at a time.")
-	strip := 2 // vectors
-	if count <= mixCounts/2 {
+	lanes, vectorSize, strip := target.lanes, 4*target.lanes, 2 // a strip is of vectors, and at most 32 values
+	if count <= mixCounts/2 && lanes == avx2.lanes {
 		strip = 4
 	}
 	sums, rows, next := argument("sums"), argument("rows"), argument("next")
@@ -32,20 +52,11 @@ func mix(e element, count int) {
 	asm.SHLQ(imm(2), sumStride)
 	asm.SHLQ(imm(2), weightStride)
 	asm.SHLQ(imm(e.size/2), rowStride)
-	everyThird := func(first, stride integer) []integer {
-		if count <= 3 {
-			return []integer{first}
-		}
-		fourth := asm.GP64()
-		asm.LEAQ(indexed(first, stride, 2), fourth)
-		asm.ADDQ(stride, fourth)
-		return []integer{first, fourth}
-	}
 	repeat("strip", argument("width"), strip*lanes, func() {
-		stored := everyThird(sums, sumStride)
+		stored := everyThird(sums, sumStride, count)
 		place := func(i int) memory { return rowOf(stored, sumStride, i/strip).Offset(i % strip * vectorSize) }
 		tile := vectors(count*strip, func(i int) vector { return load(place(i)) })
-		weights, row := everyThird(argument("weights"), weightStride), clone(rows)
+		weights, row := everyThird(argument("weights"), weightStride, count), clone(rows)
 		repeat("row", argument("depth"), 1, func() {
 			prefetchNext(next, strip*lanes*e.size)
 			outerProduct(tile, count, strip,

@@ -196,12 +196,7 @@ func streamBF16() {
 	dst, next, stride := start("dst"), start("rows"), length("x")
 	asm.ADDQ(stride, stride)
 	repeat("panel", length("dst"), panelRows, func() {
-		// Three pointers reach three rows each.
-		pointers, x := []integer{clone(next), asm.GP64(), asm.GP64()}, start("x")
-		for i := 1; i < len(pointers); i++ {
-			asm.LEAQ(indexed(pointers[i-1], stride, 2), pointers[i])
-			asm.ADDQ(stride, pointers[i])
-		}
+		pointers, x := everyThird(clone(next), stride, panelRows), start("x")
 		asm.LEAQ(indexed(next, stride, panelRows), next)
 		ahead, sums := clone(next), vectors(panelRows, func(int) vector { return zero() })
 		repeat("values", length("x"), lanes, func() {
@@ -219,6 +214,18 @@ func streamBF16() {
 		advance(dst, vectorSize)
 	})
 	finish()
+}
+
+// everyThird returns pointers to every third of so many rows.
+func everyThird(first, stride integer, rows int) []integer {
+	pointers := []integer{first}
+	for 3*len(pointers) < rows {
+		next := asm.GP64()
+		asm.LEAQ(indexed(pointers[len(pointers)-1], stride, 2), next)
+		asm.ADDQ(stride, next)
+		pointers = append(pointers, next)
+	}
+	return pointers
 }
 
 // rowOf addresses row r, given pointers to every third row.
