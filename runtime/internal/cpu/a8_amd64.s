@@ -236,7 +236,6 @@ TEXT ·unpackA8Q4AVX2(SB), NOSPLIT, $0-128
 	PREFETCHT0 (DX)(SI*1)
 	MOVQ       scales_base+24(FP), SI
 	MOVQ       scales_len+32(FP), DI
-	MOVQ       scales_base+24(FP), R8
 	CMPQ       DI, $0x08
 	JL         scales_done
 
@@ -769,7 +768,6 @@ TEXT ·unpackA8Q5AVX2(SB), NOSPLIT, $0-128
 	SHRQ       $0x02, DI
 	MOVQ       scales_base+24(FP), R8
 	MOVQ       scales_len+32(FP), R9
-	MOVQ       scales_base+24(FP), R10
 	CMPQ       R9, $0x08
 	JL         scales_done
 
@@ -799,33 +797,31 @@ scale:
 scale_done:
 	VMOVUPS nibble<>+0(SB), Y0
 	VMOVUPS highByteOfPair<>+0(SB), Y1
-	VMOVUPS evenBit<>+0(SB), Y2
-	VMOVUPS oddBit<>+0(SB), Y3
-	VMOVUPS evenFill<>+0(SB), Y4
-	VMOVUPS oddFill<>+0(SB), Y5
-	VMOVUPS offsetQ5AVX2<>+0(SB), Y6
+	VMOVUPS evenFill<>+0(SB), Y2
+	VMOVUPS oddFill<>+0(SB), Y3
+	VMOVUPS offsetQ5AVX2<>+0(SB), Y4
 	MOVQ    scales_len+32(FP), BX
 	CMPQ    BX, $0x01
 	JL      group_done
 
 group:
 	PREFETCHT1   (CX)(SI*1)
-	VMOVUPS      (CX), Y7
-	VPAND        Y0, Y7, Y8
-	VPSRLW       $0x04, Y7, Y7
-	VPAND        Y0, Y7, Y7
-	VPBROADCASTQ (DX), Y9
-	VPSHUFB      Y1, Y9, Y9
-	VPAND        Y2, Y9, Y10
-	VPSIGNB      Y10, Y4, Y10
-	VPAND        Y3, Y9, Y9
-	VPSIGNB      Y9, Y5, Y9
-	VPOR         Y10, Y8, Y8
-	VPOR         Y9, Y7, Y7
-	VPADDB       Y6, Y8, Y8
-	VMOVUPS      Y8, (AX)
-	VPADDB       Y6, Y7, Y7
-	VMOVUPS      Y7, 32(AX)
+	VMOVUPS      (CX), Y5
+	VPAND        Y0, Y5, Y6
+	VPSRLW       $0x04, Y5, Y5
+	VPAND        Y0, Y5, Y5
+	VPBROADCASTQ (DX), Y7
+	VPSHUFB      Y1, Y7, Y7
+	VPAND        evenBit<>+0(SB), Y7, Y8
+	VPSIGNB      Y8, Y2, Y8
+	VPAND        oddBit<>+0(SB), Y7, Y7
+	VPSIGNB      Y7, Y3, Y7
+	VPOR         Y8, Y6, Y6
+	VPOR         Y7, Y5, Y5
+	VPADDB       Y4, Y6, Y6
+	VMOVUPS      Y6, (AX)
+	VPADDB       Y4, Y5, Y5
+	VMOVUPS      Y5, 32(AX)
 	PREFETCHT1   (DX)(DI*1)
 	ADDQ         $0x00000008, DX
 	ADDQ         $0x00000020, CX

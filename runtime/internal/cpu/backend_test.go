@@ -68,7 +68,21 @@ func deltaNetSpec(keyHeads, valueHeads, dim int) backend.DeltaNetSpec {
 	return spec
 }
 
-// toyModel returns a program of every stage, in which no width is a multiple of
+func expertsSpec(experts, chosen, hidden, width int) backend.ExpertsSpec {
+	gate, down := randomMatrix(quant.Q4, width, hidden), randomMatrix(quant.Q5, hidden, width)
+	own := func(m []quant.Matrix) []quant.Matrix {
+		c := m[0]
+		c.Base, c.High, c.Scales = slices.Clone(c.Base), slices.Clone(c.High), slices.Clone(c.Scales)
+		return []quant.Matrix{c}
+	}
+	spec := backend.ExpertsSpec{Router: randomMatrix(quant.BF16, experts+1, hidden), Shared: backend.Expert{Gate: gate, Up: gate, Down: down}, Chosen: chosen}
+	for range experts {
+		spec.Routed = append(spec.Routed, backend.Expert{Gate: own(gate), Up: own(gate), Down: own(down)})
+	}
+	return spec
+}
+
+// toyModel returns a program of the main stages, in which no width is a multiple of
 // 8, and its logits.
 func toyModel(b *Backend) (*backend.Program, backend.Buffer) {
 	const hidden, inner, tokens = 203, 331, 97
@@ -94,12 +108,17 @@ func toyModel(b *Backend) (*backend.Program, backend.Buffer) {
 	gateUp := must(b.NewGatedMatrix(randomMatrix(quant.Q4, inner, hidden), randomMatrix(quant.FP32, inner, hidden)))
 	down, operand := matrix(quant.Q5, hidden, inner), filled(b, inner)
 	last, logits := must(b.NewBuffer(backend.PerOutput, hidden)), must(b.NewBuffer(backend.PerOutput, tokens))
+	experts := must(b.NewExperts(expertsSpec(5, 2, hidden, 27)))
+	if err := b.AllowA8(gateUp); err != nil {
+		panic(err)
+	}
 	return &backend.Program{Issue: func(*backend.Step) {
 		b.Embed(x, table)
 		attend()
 		recur()
 		b.NormSwiGLU(operand, x, norm, gateUp)
 		b.AddProjection(x, down, operand)
+		b.AddExperts(x, norm, experts)
 		b.Gather(last, x)
 		b.NormProject(logits, last, norm, table)
 		b.Sample(logits, sampler)
@@ -123,7 +142,9 @@ func TestBitsDependOnNeitherThreadsNorChunks(t *testing.T) {
 		program, logits := toyModel(b)
 		start := 0
 		for _, n := range chunks {
-			must(b.Run(drawingStep(start, n), program))
+			step := drawingStep(start, n)
+			step.A8 = !opts.Exact
+			must(b.Run(step, program))
 			start += n
 		}
 		return slices.Clone(logits.(*buffer).column(0))
@@ -136,6 +157,19 @@ func TestBitsDependOnNeitherThreadsNorChunks(t *testing.T) {
 				t.Errorf("exact = %v, %d threads: logits start %v, want %v", exact, threads, got[:4], want[:4])
 			}
 		}
+	}
+}
+
+func TestExpertsAreRoutedInBatches(t *testing.T) {
+	const hidden, columns = 64, expertColumns + 3
+	b := open(t, backend.Limits{Columns: columns, Outputs: 1, Slots: 1, Context: columns, Pages: 9}, Options{Threads: 2})
+	experts, x := must(b.NewExperts(expertsSpec(4, 2, hidden, 16))), filled(b, hidden).(*buffer)
+	first, last := x.column(0), x.column(columns-1)
+	copy(last, first)
+	before := first[0]
+	must(b.Run(stepOf(0, columns), &backend.Program{Issue: func(*backend.Step) { b.AddExperts(x, nil, experts) }}))
+	if first[0] == before || !slices.Equal(first, last) {
+		t.Errorf("equal columns that started with %v became %v and %v", before, first[:4], last[:4])
 	}
 }
 
@@ -171,6 +205,11 @@ func TestBadStepsAreRefused(t *testing.T) {
 		"1 positions":         func(_ *backend.Step, span *backend.Span) { span.Positions = make([][3]int32, 1) },
 		"page 10":             func(_ *backend.Step, span *backend.Span) { span.Pages[0] = 10 },
 		"0 pages do not hold": func(_ *backend.Step, span *backend.Span) { span.Pages = nil },
+		"at most 16 tokens":   func(_ *backend.Step, span *backend.Span) { span.Tentative, span.Tokens = true, make([]int32, 17) },
+		"cannot be replayed":  func(_ *backend.Step, span *backend.Span) { span.Replay = 1 },
+		"a record of 0":       func(_ *backend.Step, span *backend.Span) { span.Start, span.Replay = 4, 1 },
+		"draws nothing":       func(_ *backend.Step, span *backend.Span) { span.Draws, span.ResetCounts = nil, true },
+		"mask of 3 words":     func(_ *backend.Step, span *backend.Span) { span.Draws[0].Mask = make([]uint32, 3) },
 		"token 97":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = 97 },
 		"token -2":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = -2 },
 	}
@@ -207,6 +246,13 @@ func TestBadObjectsAreRefused(t *testing.T) {
 		"up is 3 x 64":          errorOf(b.NewGatedMatrix(randomMatrix(quant.Q4, 2, 64), randomMatrix(quant.Q4, 3, 64))),
 		"cannot share 2":        errorOf(b.NewAttention(backend.AttentionSpec{Heads: 3, KVHeads: 2, HeadDim: 8})),
 		"do not make a Delta":   errorOf(b.NewDeltaNet(deltaNetSpec(2, 3, 8))),
+		"cannot be quantized":   errorOf(b.NewAttention(backend.AttentionSpec{Heads: 1, KVHeads: 1, HeadDim: 72, Cache: backend.CacheInt8})),
+		"cannot choose 3 of 2":  errorOf(b.NewExperts(expertsSpec(2, 3, 64, 8))),
+		"cannot have 2 biases":  errorOf(b.NewNorm(backend.NormSpec{Weight: randomValues(3), Bias: randomValues(2)})),
+		"applies to matrices":   b.AllowA8(filled(b, 4)),
+		"cannot have -1 pages":  b.ResizePool(-1),
+		"cannot copy page 10":   b.CopyPage(0, 10),
+		"to slot 2":             b.CopySlot(2, 0),
 		"cannot reserve":        errorOf(b.NewBuffer(backend.PerColumn, math.MaxInt/2)),
 		"not whole columns":     b.Write(filled(b, 4), make([]float32, 5)),
 		"closed":                closed.Read(make([]float32, 4), gone),

@@ -40,7 +40,7 @@ func (c bench) measure(b *testing.B, step *backend.Step, bytes, flops int, issue
 
 func BenchmarkProduct(b *testing.B) {
 	for _, shape := range [][2]int{{5120, 5120}, {1536, 576}} {
-		for _, format := range []quant.Format{quant.Q4, quant.Q5, quant.Q6, quant.Q8, quant.BF16} {
+		for _, format := range []quant.Format{quant.Q4, quant.Q5, quant.Q6, quant.Q8, quant.FP8, quant.BF16} {
 			b.Run(fmt.Sprintf("%dx%d/%s", shape[0], shape[1], format), func(b *testing.B) {
 				benchmarkProduct(b, format, shape[0], shape[1])
 			})
@@ -59,12 +59,22 @@ func benchmarkProduct(b *testing.B, format quant.Format, rows, cols int) {
 		m.Rows, m.Base, m.High, m.Scales = rows, slices.Repeat(m.Base, rows/16), slices.Repeat(m.High, rows/16), slices.Repeat(m.Scales, rows/16)
 		matrices = append(matrices, must(c.NewMatrix([]quant.Matrix{m})))
 	}
+	for _, m := range matrices {
+		if err := c.AllowA8(m); err != nil {
+			b.Fatal(err)
+		}
+	}
 	norm := must(c.NewNorm(backend.NormSpec{Weight: randomValues(cols), Eps: 1e-6}))
 	x, out := filled(c.Backend, cols), filled(c.Backend, rows)
-	for _, columns := range []int{1, 2, 4, 8, widest} {
-		b.Run(fmt.Sprint("T=", columns), func(b *testing.B) {
+	steps := []*backend.Step{stepOf(0, 1), stepOf(0, 2), stepOf(0, 4), stepOf(0, 8), stepOf(0, widest)}
+	if format == quant.Q4 || format == quant.Q5 {
+		steps = append(steps, &backend.Step{Spans: stepOf(0, widest).Spans, A8: true})
+	}
+	for _, step := range steps {
+		columns := step.Shape().Columns
+		b.Run(fmt.Sprint("T=", columns, "/A8=", step.A8), func(b *testing.B) {
 			next := 0
-			c.measure(b, stepOf(0, columns), size, 2*rows*cols*columns, func(*backend.Step) {
+			c.measure(b, step, size, 2*rows*cols*columns, func(*backend.Step) {
 				c.NormProject(out, x, norm, matrices[next%len(matrices)])
 				next++
 			})
@@ -72,18 +82,44 @@ func benchmarkProduct(b *testing.B, format quant.Format, rows, cols int) {
 	}
 }
 
+func BenchmarkExperts(b *testing.B) {
+	const hidden, width, chosen, widest = 2048, 512, 8, 512
+	const expertWeights = 3 * hidden * width
+	c := newBench(b, backend.Limits{Columns: widest, Outputs: 1, Slots: 1, Context: widest, Pages: widest / pageTokens})
+	experts, norm := must(c.NewExperts(expertsSpec(256, chosen, hidden, width))), must(c.NewNorm(backend.NormSpec{Weight: randomValues(hidden)}))
+	x, inputs := filled(c.Backend, hidden), randomValues(2*widest*hidden)
+	for _, columns := range []int{1, 4, widest} {
+		b.Run(fmt.Sprint("T=", columns), func(b *testing.B) {
+			// Experts that two columns share are counted twice, up to all of them.
+			next, size := 0, (min(chosen*columns, 256)+1)*expertWeights*55/96 // 4.25, 4.25 and 5.25 bits
+			c.measure(b, stepOf(0, columns), size, 2*(chosen+1)*expertWeights*columns, func(*backend.Step) {
+				next = (next + columns) % widest
+				copy(x.(*buffer).values[:columns*hidden], inputs[next*hidden:])
+				c.AddExperts(x, norm, experts)
+			})
+		})
+	}
+}
+
 func BenchmarkAttend(b *testing.B) {
+	for cache, name := range []string{"bf16", "int8", "fp8", "rk8v4", "rk4v4"} {
+		b.Run(name, func(b *testing.B) { benchmarkAttend(b, backend.CacheType(cache)) })
+	}
+}
+
+func benchmarkAttend(b *testing.B, cache backend.CacheType) {
 	const context, widest = 4096, 64
-	spec := backend.AttentionSpec{Heads: 24, KVHeads: 4, HeadDim: 256, Gated: true}
+	spec := backend.AttentionSpec{Heads: 24, KVHeads: 4, HeadDim: 256, Gated: true, Cache: cache}
 	c := newBench(b, backend.Limits{Columns: widest, Outputs: 1, Slots: 1, Context: context, Pages: context / pageTokens})
 	in, out := filled(c.Backend, spec.InputWidth()), filled(c.Backend, spec.OutputWidth())
-	size := context * spec.KVHeads * spec.HeadDim * 4
-	layers := make([]backend.Attention, benchBytes/size)
-	for i := range layers {
-		layers[i] = must(c.NewAttention(spec))
-		for at, cached := 0, view[uint16](layers[i].(*attentionLayer).cache.pool); at < len(cached); at++ {
-			cached[at] = toBF16(float32(at%61-30) / 30)
-		}
+	layers := []backend.Attention{must(c.NewAttention(spec))}
+	for start := 0; start < context; start += widest {
+		must(c.Run(stepOf(start, widest), &backend.Program{Issue: func(*backend.Step) { c.Append(in, layers[0]) }}))
+	}
+	size := len(c.caches[0].pool)
+	for i := 1; i < benchBytes/size; i++ {
+		layers = append(layers, must(c.NewAttention(spec)))
+		copy(c.caches[i].pool, c.caches[0].pool)
 	}
 	for _, columns := range []int{1, widest} {
 		b.Run(fmt.Sprint("T=", columns), func(b *testing.B) {

@@ -10,7 +10,6 @@ TEXT ·widenFP16AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
 	MOVQ dst_len+8(FP), DX
-	MOVQ dst_base+0(FP), BX
 	CMPQ DX, $0x08
 	JL   scales_done
 

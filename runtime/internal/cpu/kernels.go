@@ -19,9 +19,9 @@ type kernels struct {
 	sumFloats func(sums []partialSums, panel *floatPanel, n int, x []float32, stride int)
 	fold      func(dst []float32, sums []partialSums)
 
-	// Shortcuts for a single column, which skip the panel and give the same bits.
+	// Shortcuts for a few columns, which skip the panel and give the same bits.
 	// A set has both or neither.
-	streamCodes map[quant.Format]streamFunc
+	streamCodes map[quant.Format][streamColumns]streamFunc // by the number of columns, less one
 	streamBF16  func(dst []float32, rows []byte, x []float32)
 
 	// Shortcuts that a set may lack. widenSmall decodes values of a row of FP8 or
@@ -65,8 +65,9 @@ type unpackFunc func(codes []int16, scales []float32, base, high, halves []byte,
 // worth of the base plane from next on.
 type sumCodesFunc func(sums []partialSums, panel *codePanel, groups int, x []int16, xScales []float32, stride int, next []byte)
 
-// streamFunc multiplies len(dst) stored rows by one column of len(xScales)
-// groups. scratch has room for as many values.
+// streamFunc multiplies len(dst) stored rows by its number of columns. dst, x and
+// xScales are those of the first column, and the others' follow: resultStride apart
+// in dst, and at once in the input. scratch has room for the scales of all.
 type streamFunc func(dst []float32, base, high, halves []byte, x []int16, xScales, scratch []float32)
 
 // portableKernels run anywhere.

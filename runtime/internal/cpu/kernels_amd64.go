@@ -47,8 +47,11 @@ var avx2Kernels = kernels{
 	},
 	fold: func(dst []float32, sums []partialSums) { foldAVX2(&dst[0], &sums[0][0][0], len(sums)) },
 
-	streamCodes: map[quant.Format]streamFunc{
-		quant.Q4: streamQ4AVX2, quant.Q5: streamQ5AVX2, quant.Q6: streamQ6AVX2, quant.Q8: streamQ8AVX2,
+	streamCodes: map[quant.Format][streamColumns]streamFunc{
+		quant.Q4: {streamQ4By1AVX2, streamQ4By2AVX2, streamQ4By3AVX2, streamQ4By4AVX2},
+		quant.Q5: {streamQ5By1AVX2, streamQ5By2AVX2, streamQ5By3AVX2, streamQ5By4AVX2},
+		quant.Q6: {streamQ6By1AVX2, streamQ6By2AVX2, streamQ6By3AVX2, streamQ6By4AVX2},
+		quant.Q8: {streamQ8By1AVX2, streamQ8By2AVX2, streamQ8By3AVX2, streamQ8By4AVX2},
 	},
 	streamBF16: streamBF16AVX2,
 

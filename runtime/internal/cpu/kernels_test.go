@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,16 +11,51 @@ import (
 	"ninferkit/runtime/internal/backend"
 )
 
-// twins returns the processor's kernels, to be compared with the portable ones.
-func twins(t *testing.T) *kernels {
+// eachTwin runs a test on each of the processor's sets of kernels, which it is to
+// compare with the portable ones.
+func eachTwin(t *testing.T, test func(*testing.T, *kernels)) {
 	if fastestKernels() == &portableKernels {
 		t.Skip("this build or processor has only the portable kernels")
 	}
-	return fastestKernels()
+	for _, k := range kernelSets()[1:] {
+		t.Run(k.name, func(t *testing.T) { test(t, k) })
+	}
 }
 
-func TestQuantizeMatchesItsTwin(t *testing.T) {
-	k, x := twins(t), randomValues(512)
+func TestKernelsMatchTheirTwins(t *testing.T) {
+	for name, test := range map[string]func(*testing.T, *kernels){
+		"quantize": matchQuantize, "mixtures": matchMixtures, "vectors": matchVectors, "small floats": matchSmallFloats,
+	} {
+		t.Run(name, func(t *testing.T) { eachTwin(t, test) })
+	}
+}
+
+func matchSmallFloats(t *testing.T, k *kernels) {
+	const rows, cols, from = 2 * quant.TileRows, 320, columnPadding
+	b := open(t, testLimits, Options{Threads: 1})
+	for _, format := range []quant.Format{quant.FP8, quant.NVFP4} {
+		data := make([]byte, must(format.Size([]int64{rows, cols})))
+		for i := range data {
+			data[i] = byte(i*i/7) & 0xFE // never NaN
+		}
+		m := must(quant.View(format, rows, cols, data))
+		for i := range m.Scales {
+			m.Scales[i] &= 0x3F
+		}
+		m.Divisor = 3
+		r := must(b.newRun(m.Slice(77, rows), 0))
+		got, want := make([]float32, cols-from), make([]float32, cols)
+		for row := range r.Rows {
+			k.widenRow(got, &r, row, from)
+			if r.DecodeRow(want, row); !slices.Equal(got, want[from:]) {
+				t.Fatalf("%s, row %d: got %v, want %v", format, row, got[:8], want[from:][:8])
+			}
+		}
+	}
+}
+
+func matchQuantize(t *testing.T, k *kernels) {
+	x := randomValues(512)
 	clear(x[64:128])
 	for i := range 64 {
 		x[128+i], x[192+i] = x[128+i]*1e-35, x[192+i]*1e30
@@ -35,12 +71,16 @@ func TestQuantizeMatchesItsTwin(t *testing.T) {
 	}
 }
 
-func TestMixtureMatchesItsTwin(t *testing.T) {
+func matchMixtures(t *testing.T, k *kernels) {
 	const depth, width = 37, 96
-	k, rows := twins(t), randomValues(depth*width)
+	rows := randomValues(depth * width)
 	words := make([]uint16, len(rows))
 	for i, v := range rows {
 		words[i] = toBF16(v)
+	}
+	codes := make([]byte, depth*square)
+	for i := range codes {
+		codes[i] = byte(i%127 | i&0x80) // all but those that are NaN in E4M3
 	}
 	for count := 1; count <= 13; count++ {
 		mixed := func(k *kernels) []float32 {
@@ -50,6 +90,14 @@ func TestMixtureMatchesItsTwin(t *testing.T) {
 			return m.sums
 		}
 		wantClose(t, fmt.Sprint("count ", count), mixed(k), mixed(&portableKernels), 2e-5)
+		for kind := range byteKindCount {
+			mixed := func(k *kernels) []float32 {
+				m := &mixture{randomValues(count * 100), randomValues(count * 40), 100, 40, count, depth, square}
+				k.mixCodes[kind](m, codes, codes)
+				return m.sums
+			}
+			wantClose(t, fmt.Sprint("count ", count, " of bytes of kind ", kind), mixed(k), mixed(&portableKernels), 1e-3) // terms reach 500
+		}
 	}
 }
 
@@ -65,8 +113,7 @@ func wantClose(t *testing.T, what string, got, want []float32, tolerance float64
 	}
 }
 
-func TestVectorKernelsMatchTheirTwins(t *testing.T) {
-	k := twins(t)
+func matchVectors(t *testing.T, k *kernels) {
 	tests := map[string]func(k *kernels, dst, a, b []float32) float32{
 		"dot":          func(k *kernels, _, a, b []float32) float32 { return k.dot(a, b) },
 		"largest":      func(k *kernels, _, a, _ []float32) float32 { return k.largest(a) },
@@ -109,14 +156,16 @@ func TestExponentialsAtTheirExtremes(t *testing.T) {
 }
 
 // productOf returns weights * x, from a step in which every column is x.
-func productOf(t *testing.T, k *kernels, weights []quant.Matrix, x []float32, columns int) []float32 {
+func productOf(t *testing.T, k *kernels, weights []quant.Matrix, x []float32, columns int, a8 bool) []float32 {
 	b := must(newBackend(testLimits, Options{Threads: 1}, k))
 	defer b.Close()
 	matrix, in, out := must(b.NewMatrix(weights)), filled(b, len(x)), must(b.NewBuffer(backend.PerColumn, weights[0].Rows))
-	if err := b.Write(in, slices.Repeat(x, columns)); err != nil {
+	if err := errors.Join(b.AllowA8(matrix), b.Write(in, slices.Repeat(x, columns))); err != nil {
 		t.Fatal(err)
 	}
-	must(b.Run(stepOf(0, columns), &backend.Program{Issue: func(*backend.Step) { b.AddProjection(out, matrix, in) }}))
+	step := stepOf(0, columns)
+	step.A8 = a8
+	must(b.Run(step, &backend.Program{Issue: func(*backend.Step) { b.AddProjection(out, matrix, in) }}))
 	return slices.Clone(out.(*buffer).column(columns - 1))
 }
 
@@ -137,7 +186,7 @@ func TestActivationsKeepSixteenBits(t *testing.T) {
 	tolerance := 4 * math.Sqrt(cols) * 4 / largestCode / math.Sqrt(12)
 	forEachIntegerPath(t, func(t *testing.T, k *kernels, format quant.Format, columns int) {
 		weights, x, row := randomMatrix(format, rows, cols), randomValues(cols), make([]float32, cols)
-		for r, got := range productOf(t, k, weights, x, columns) {
+		for r, got := range productOf(t, k, weights, x, columns, false) {
 			weights[0].DecodeRow(row, r)
 			if want := dot(row, x); !(math.Abs(float64(got-want)) <= tolerance) {
 				t.Errorf("row %d = %v, want %v", r, got, want)
@@ -157,8 +206,12 @@ func TestExtremeCodesDoNotOverflow(t *testing.T) {
 		copy(weights[0].Base, slices.Repeat([]byte{want.base}, cols))
 		copy(weights[0].High, slices.Repeat([]byte{want.high}, cols))
 		copy(weights[0].Scales, slices.Repeat([]byte{0x00, 0x3C}, cols)) // 1 in FP16
-		got := productOf(t, k, weights, slices.Repeat([]float32{-1}, cols), columns)
-		wantClose(t, "product", got, []float32{-want.code * cols}, 1e-6)
+		for _, a8 := range []bool{false, true} {
+			for _, x := range []float32{-1, 1} {
+				got := productOf(t, k, weights, slices.Repeat([]float32{x}, cols), columns, a8)
+				wantClose(t, fmt.Sprint("times ", x, ", A8 = ", a8), got, []float32{x * want.code * cols}, 1e-6)
+			}
+		}
 	})
 }
 
@@ -166,6 +219,22 @@ func TestNaNSurvivesQuantization(t *testing.T) {
 	forEachIntegerPath(t, func(t *testing.T, k *kernels, format quant.Format, columns int) {
 		x := randomValues(256)
 		x[77] = float32(math.NaN())
-		wantClose(t, "product", productOf(t, k, randomMatrix(format, 1, len(x)), x, columns), x[77:78], 0)
+		for _, a8 := range []bool{false, true} {
+			wantClose(t, fmt.Sprint("A8 = ", a8), productOf(t, k, randomMatrix(format, 1, len(x)), x, columns, a8), x[77:78], 0)
+		}
 	})
+}
+
+func TestToE4M3TakesTheNearestCode(t *testing.T) {
+	for code := range byte(0x7E) {
+		low, high := quant.E4M3(code), quant.E4M3(code+1)
+		tie := (low + high) / 2
+		for value, want := range map[float32]byte{
+			math.Nextafter32(tie, low): code, tie: code + code&1, math.Nextafter32(tie, high): code + 1, -high: 0x80 | (code + 1), 1e9: 0x7E,
+		} {
+			if got := toE4M3(value); got != want {
+				t.Errorf("toE4M3(%v) = %#x, want %#x", value, got, want)
+			}
+		}
+	}
 }

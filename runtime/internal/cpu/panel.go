@@ -11,7 +11,9 @@ const (
 	panelScales = panelCodes / 32
 
 	// streamColumns is the widest block for which panels do not repay their cost.
-	streamColumns = 2
+	streamColumns = 4
+	// streamFloatColumns is that for BF16, which streams one column at a time.
+	streamFloatColumns = 2
 
 	// lanes is the number of partial sums that make up one result.
 	lanes = 8
@@ -52,13 +54,7 @@ func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block)
 			w.multiplyA8(dst[row-at.row:], r, in, block{row - r.first, end - row, at.column, at.columns})
 			continue
 		}
-		if at.columns <= streamColumns {
-			done := 0
-			for c := range at.columns {
-				done = w.streamRows(dst[c*resultStride+row-at.row:][:end-row], r, row-r.first, in, at.column+c)
-			}
-			row += done
-		}
+		row += w.streamRows(dst[row-at.row:], r, in, block{row - r.first, end - row, at.column, at.columns})
 		for ; row < end; row += panelRows {
 			panel := block{row - r.first, min(panelRows, end-row), at.column, at.columns}
 			if r.form == floats {
@@ -71,21 +67,22 @@ func (w *worker) multiplyBlock(dst []float32, m *matrix, in *inputJob, at block)
 	}
 }
 
-// streamRows multiplies one column by weights as they stream from memory,
-// with the same result as panels give. It returns how many rows it could do.
-func (w *worker) streamRows(dst []float32, r *run, row int, in *inputJob, column int) int {
+// streamRows multiplies a few columns by weights as they stream from memory, with
+// the same result as panels give. It returns how many of the rows it could do.
+func (w *worker) streamRows(dst []float32, r *run, in *inputJob, at block) int {
 	switch {
 	case w.streamCodes == nil:
-		return 0
-	case r.form != floats:
-		base, high, scales := r.planes(row, 0)
+	case r.form != floats && at.columns <= streamColumns:
+		base, high, scales := r.planes(at.row, 0)
 		groups := in.stride / r.form.groupSize()
-		w.streamCodes[r.Format](dst, base, high, scales,
-			in.codes[r.form][column*in.stride:], in.scales[r.form][column*groups:][:groups], w.scratch)
-		return len(dst)
-	case r.Format == quant.BF16 && r.Cols%lanes == 0:
-		rows := len(dst) / panelRows * panelRows
-		w.streamBF16(dst[:rows], r.Base[row*r.rowBytes.base:], in.values[column*in.stride:][:r.Cols])
+		w.streamCodes[r.Format][at.columns-1](dst[:at.rows], base, high, scales,
+			in.codes[r.form][at.column*in.stride:][:in.stride], in.scales[r.form][at.column*groups:][:groups], w.scratch)
+		return at.rows
+	case r.Format == quant.BF16 && r.Cols%lanes == 0 && at.columns <= streamFloatColumns:
+		rows := at.rows / panelRows * panelRows
+		for c := range at.columns {
+			w.streamBF16(dst[c*resultStride:][:rows], r.Base[at.row*r.rowBytes.base:], in.values[(at.column+c)*in.stride:][:r.Cols])
+		}
 		return rows
 	}
 	return 0

@@ -34,11 +34,29 @@ func sumCodes32AVX2(sums *float32, columns int, codes *int16, scales *float32, g
 //go:noescape
 func unpackQ4AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 
-// streamQ4AVX2 is a streamFunc. It unpacks each group in registers, and is
-// bound by memory. Rows hold a multiple of 128 codes.
+// streamQ4By1AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
 //
 //go:noescape
-func streamQ4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+func streamQ4By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ4By2AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ4By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ4By3AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ4By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ4By4AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ4By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
 // unpackQ5AVX2 is an unpackFunc. It prefetches the small planes of a later row,
 // and leaves the base plane to sumCodes.
@@ -46,11 +64,29 @@ func streamQ4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []in
 //go:noescape
 func unpackQ5AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 
-// streamQ5AVX2 is a streamFunc. It unpacks each group in registers, and is
-// bound by memory. Rows hold a multiple of 128 codes.
+// streamQ5By1AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
 //
 //go:noescape
-func streamQ5AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+func streamQ5By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ5By2AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ5By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ5By3AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ5By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ5By4AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ5By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
 // unpackQ6AVX2 is an unpackFunc. It prefetches the small planes of a later row,
 // and leaves the base plane to sumCodes.
@@ -58,11 +94,29 @@ func streamQ5AVX2(dst []float32, base []byte, high []byte, halves []byte, x []in
 //go:noescape
 func unpackQ6AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 
-// streamQ6AVX2 is a streamFunc. It unpacks each group in registers, and is
-// bound by memory. Rows hold a multiple of 128 codes.
+// streamQ6By1AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
 //
 //go:noescape
-func streamQ6AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+func streamQ6By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ6By2AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ6By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ6By3AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ6By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ6By4AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ6By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
 // unpackQ8AVX2 is an unpackFunc. It prefetches the small planes of a later row,
 // and leaves the base plane to sumCodes.
@@ -70,11 +124,29 @@ func streamQ6AVX2(dst []float32, base []byte, high []byte, halves []byte, x []in
 //go:noescape
 func unpackQ8AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 
-// streamQ8AVX2 is a streamFunc. It unpacks each group in registers, and is
-// bound by memory. Rows hold a multiple of 128 codes.
+// streamQ8By1AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
 //
 //go:noescape
-func streamQ8AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+func streamQ8By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ8By2AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ8By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ8By3AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ8By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+
+// streamQ8By4AVX2 is a streamFunc. It unpacks each group in registers, once for all its
+// columns. Rows hold a multiple of 128 codes.
+//
+//go:noescape
+func streamQ8By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 
 // widenBF16AVX2 is widenBF16 for whole vectors.
 //

@@ -494,7 +494,6 @@ TEXT ·unpackQ4AVX2(SB), NOSPLIT, $0-128
 	PREFETCHT0 (DX)(BX*1)
 	MOVQ       scales_base+24(FP), BX
 	MOVQ       scales_len+32(FP), SI
-	MOVQ       scales_base+24(FP), DI
 	CMPQ       SI, $0x08
 	JL         scales_done
 
@@ -549,50 +548,55 @@ group_done:
 	VZEROUPPER
 	RET
 
-// func streamQ4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// func streamQ4By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·streamQ4AVX2(SB), NOSPLIT, $0-168
+TEXT ·streamQ4By1AVX2(SB), NOSPLIT, $0-168
 	MOVQ dst_base+0(FP), AX
 	MOVQ dst_len+8(FP), CX
 	MOVQ base_base+24(FP), DX
 	MOVQ high_base+48(FP), BX
 	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
 	CMPQ CX, $0x01
 	JL   row_done
 
 row:
 	MOVQ scratch_base+144(FP), SI
-	MOVQ xScales_len+128(FP), DI
-	MOVQ xScales_base+120(FP), R8
-	CMPQ DI, $0x08
+	MOVQ xScales_base+120(FP), DI
+	MOVQ xScales_len+128(FP), R8
+	CMPQ R8, $0x08
 	JL   scales_done
 
 scales:
 	VCVTPH2PS  (BX), Y0
 	PREFETCHT0 1024(BX)
-	VMULPS     (R8), Y0, Y0
+	VMULPS     (DI), Y0, Y0
 	VMOVUPS    Y0, (SI)
 	ADDQ       $0x00000010, BX
 	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x08, DI
-	CMPQ       DI, $0x08
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x08, R8
+	CMPQ       R8, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ DI, $0x01
+	CMPQ R8, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    X0, X0
-	VMULSS       (R8), X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (DI), X0, X0
 	VMOVSS       X0, (SI)
 	ADDQ         $0x00000002, BX
 	ADDQ         $0x00000004, SI
-	ADDQ         $0x00000004, R8
-	SUBQ         $0x01, DI
-	CMPQ         DI, $0x01
+	ADDQ         $0x00000004, DI
+	SUBQ         $0x01, R8
+	CMPQ         R8, $0x01
 	JGE          scale
 
 scale_done:
@@ -665,6 +669,575 @@ row_done:
 	VZEROUPPER
 	RET
 
+// func streamQ4By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ4By2AVX2(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ base_base+24(FP), DX
+	MOVQ high_base+48(FP), BX
+	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
+	CMPQ CX, $0x01
+	JL   row_done
+
+row:
+	MOVQ scratch_base+144(FP), R8
+	MOVQ xScales_base+120(FP), R9
+	MOVQ xScales_len+128(FP), R10
+	CMPQ R10, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (BX), Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R9), Y0, Y1
+	VMOVUPS    Y1, (R8)
+	VMULPS     (R9)(DI*1), Y0, Y0
+	VMOVUPS    Y0, (R8)(DI*1)
+	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R10
+	CMPQ       R10, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R10, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (R9), X0, X1
+	VMOVSS       X1, (R8)
+	VMULSS       (R9)(DI*1), X0, X0
+	VMOVSS       X0, (R8)(DI*1)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, R10
+	CMPQ         R10, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   x_base+96(FP), R8
+	MOVQ   scratch_base+144(FP), R9
+	MOVQ   xScales_len+128(FP), R10
+	CMPQ   R10, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y2
+	VPSLLW       $0x0c, Y2, Y3
+	VPSRAW       $0x0c, Y3, Y3
+	VPSLLW       $0x08, Y2, Y4
+	VPSRAW       $0x0c, Y4, Y4
+	VPSLLW       $0x04, Y2, Y5
+	VPSRAW       $0x0c, Y5, Y5
+	VPSRAW       $0x0c, Y2, Y2
+	VPMADDWD     (R8), Y3, Y6
+	VPMADDWD     32(R8), Y4, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     64(R8), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     96(R8), Y2, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VPMADDWD     (R8)(SI*1), Y3, Y3
+	VPMADDWD     32(R8)(SI*1), Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VPMADDWD     64(R8)(SI*1), Y5, Y4
+	VPADDD       Y4, Y3, Y3
+	VPMADDWD     96(R8)(SI*1), Y2, Y2
+	VPADDD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y2
+	VBROADCASTSS (R9)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      32(DX), Y2
+	VPSLLW       $0x0c, Y2, Y3
+	VPSRAW       $0x0c, Y3, Y3
+	VPSLLW       $0x08, Y2, Y4
+	VPSRAW       $0x0c, Y4, Y4
+	VPSLLW       $0x04, Y2, Y5
+	VPSRAW       $0x0c, Y5, Y5
+	VPSRAW       $0x0c, Y2, Y2
+	VPMADDWD     128(R8), Y3, Y6
+	VPMADDWD     160(R8), Y4, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     192(R8), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     224(R8), Y2, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 4(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VPMADDWD     128(R8)(SI*1), Y3, Y3
+	VPMADDWD     160(R8)(SI*1), Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VPMADDWD     192(R8)(SI*1), Y5, Y4
+	VPADDD       Y4, Y3, Y3
+	VPMADDWD     224(R8)(SI*1), Y2, Y2
+	VPADDD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y2
+	VBROADCASTSS 4(R9)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x02, R10
+	CMPQ         R10, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y0, Y2
+	VADDPS       Y2, Y0, Y0
+	VPSHUFD      $0x4e, Y0, Y2
+	VADDPS       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDSS       X2, X0, X2
+	VMOVSS       X2, (AX)
+	VPSHUFD      $0xb1, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VPSHUFD      $0x4e, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDSS       X0, X1, X0
+	VMOVSS       X0, 384(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ4By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ4By3AVX2(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ base_base+24(FP), DX
+	MOVQ high_base+48(FP), BX
+	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
+	CMPQ CX, $0x01
+	JL   row_done
+
+row:
+	MOVQ scratch_base+144(FP), R8
+	MOVQ xScales_base+120(FP), R9
+	MOVQ xScales_len+128(FP), R10
+	CMPQ R10, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (BX), Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R9), Y0, Y1
+	VMOVUPS    Y1, (R8)
+	VMULPS     (R9)(DI*1), Y0, Y1
+	VMOVUPS    Y1, (R8)(DI*1)
+	VMULPS     (R9)(DI*2), Y0, Y0
+	VMOVUPS    Y0, (R8)(DI*2)
+	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R10
+	CMPQ       R10, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R10, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (R9), X0, X1
+	VMOVSS       X1, (R8)
+	VMULSS       (R9)(DI*1), X0, X1
+	VMOVSS       X1, (R8)(DI*1)
+	VMULSS       (R9)(DI*2), X0, X0
+	VMOVSS       X0, (R8)(DI*2)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, R10
+	CMPQ         R10, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   x_base+96(FP), R8
+	MOVQ   scratch_base+144(FP), R9
+	MOVQ   xScales_len+128(FP), R10
+	CMPQ   R10, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y3
+	VPSLLW       $0x0c, Y3, Y4
+	VPSRAW       $0x0c, Y4, Y4
+	VPSLLW       $0x08, Y3, Y5
+	VPSRAW       $0x0c, Y5, Y5
+	VPSLLW       $0x04, Y3, Y6
+	VPSRAW       $0x0c, Y6, Y6
+	VPSRAW       $0x0c, Y3, Y3
+	VPMADDWD     (R8), Y4, Y7
+	VPMADDWD     32(R8), Y5, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     64(R8), Y6, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     96(R8), Y3, Y8
+	VPADDD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y7, Y0
+	VPMADDWD     (R8)(SI*1), Y4, Y7
+	VPMADDWD     32(R8)(SI*1), Y5, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     64(R8)(SI*1), Y6, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     96(R8)(SI*1), Y3, Y8
+	VPADDD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS (R9)(DI*1), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VPMADDWD     (R8)(SI*2), Y4, Y4
+	VPMADDWD     32(R8)(SI*2), Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VPMADDWD     64(R8)(SI*2), Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	VPMADDWD     96(R8)(SI*2), Y3, Y3
+	VPADDD       Y3, Y4, Y4
+	VCVTDQ2PS    Y4, Y3
+	VBROADCASTSS (R9)(DI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VMOVUPS      32(DX), Y3
+	VPSLLW       $0x0c, Y3, Y4
+	VPSRAW       $0x0c, Y4, Y4
+	VPSLLW       $0x08, Y3, Y5
+	VPSRAW       $0x0c, Y5, Y5
+	VPSLLW       $0x04, Y3, Y6
+	VPSRAW       $0x0c, Y6, Y6
+	VPSRAW       $0x0c, Y3, Y3
+	VPMADDWD     128(R8), Y4, Y7
+	VPMADDWD     160(R8), Y5, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     192(R8), Y6, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     224(R8), Y3, Y8
+	VPADDD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VFMADD231PS  Y8, Y7, Y0
+	VPMADDWD     128(R8)(SI*1), Y4, Y7
+	VPMADDWD     160(R8)(SI*1), Y5, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     192(R8)(SI*1), Y6, Y8
+	VPADDD       Y8, Y7, Y7
+	VPMADDWD     224(R8)(SI*1), Y3, Y8
+	VPADDD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS 4(R9)(DI*1), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VPMADDWD     128(R8)(SI*2), Y4, Y4
+	VPMADDWD     160(R8)(SI*2), Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VPMADDWD     192(R8)(SI*2), Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	VPMADDWD     224(R8)(SI*2), Y3, Y3
+	VPADDD       Y3, Y4, Y4
+	VCVTDQ2PS    Y4, Y3
+	VBROADCASTSS 4(R9)(DI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x02, R10
+	CMPQ         R10, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y0, Y3
+	VADDPS       Y3, Y0, Y0
+	VPSHUFD      $0x4e, Y0, Y3
+	VADDPS       Y3, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X3
+	VADDSS       X3, X0, X3
+	VMOVSS       X3, (AX)
+	VPSHUFD      $0xb1, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VPSHUFD      $0x4e, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDSS       X0, X1, X0
+	VMOVSS       X0, 384(AX)
+	VPSHUFD      $0xb1, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VPSHUFD      $0x4e, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDSS       X0, X2, X0
+	VMOVSS       X0, 768(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ4By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ4By4AVX2(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ base_base+24(FP), DX
+	MOVQ high_base+48(FP), BX
+	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
+	CMPQ CX, $0x01
+	JL   row_done
+
+row:
+	MOVQ scratch_base+144(FP), R8
+	LEAQ (R8)(DI*2), R9
+	ADDQ DI, R9
+	MOVQ xScales_base+120(FP), R10
+	LEAQ (R10)(DI*2), R11
+	ADDQ DI, R11
+	MOVQ xScales_len+128(FP), R12
+	CMPQ R12, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (BX), Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R10), Y0, Y1
+	VMOVUPS    Y1, (R8)
+	VMULPS     (R10)(DI*1), Y0, Y1
+	VMOVUPS    Y1, (R8)(DI*1)
+	VMULPS     (R10)(DI*2), Y0, Y1
+	VMOVUPS    Y1, (R8)(DI*2)
+	VMULPS     (R11), Y0, Y0
+	VMOVUPS    Y0, (R9)
+	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, R11
+	SUBQ       $0x08, R12
+	CMPQ       R12, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R12, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (R10), X0, X1
+	VMOVSS       X1, (R8)
+	VMULSS       (R10)(DI*1), X0, X1
+	VMOVSS       X1, (R8)(DI*1)
+	VMULSS       (R10)(DI*2), X0, X1
+	VMOVSS       X1, (R8)(DI*2)
+	VMULSS       (R11), X0, X0
+	VMOVSS       X0, (R9)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	SUBQ         $0x01, R12
+	CMPQ         R12, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   x_base+96(FP), R8
+	LEAQ   (R8)(SI*2), R9
+	ADDQ   SI, R9
+	MOVQ   scratch_base+144(FP), R10
+	LEAQ   (R10)(DI*2), R11
+	ADDQ   DI, R11
+	MOVQ   xScales_len+128(FP), R12
+	CMPQ   R12, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y4
+	VPSLLW       $0x0c, Y4, Y5
+	VPSRAW       $0x0c, Y5, Y5
+	VPSLLW       $0x08, Y4, Y6
+	VPSRAW       $0x0c, Y6, Y6
+	VPSLLW       $0x04, Y4, Y7
+	VPSRAW       $0x0c, Y7, Y7
+	VPSRAW       $0x0c, Y4, Y4
+	VPMADDWD     (R8), Y5, Y8
+	VPMADDWD     32(R8), Y6, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     64(R8), Y7, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     96(R8), Y4, Y9
+	VPADDD       Y9, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS (R10), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMADDWD     (R8)(SI*1), Y5, Y8
+	VPMADDWD     32(R8)(SI*1), Y6, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     64(R8)(SI*1), Y7, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     96(R8)(SI*1), Y4, Y9
+	VPADDD       Y9, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS (R10)(DI*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMADDWD     (R8)(SI*2), Y5, Y8
+	VPMADDWD     32(R8)(SI*2), Y6, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     64(R8)(SI*2), Y7, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     96(R8)(SI*2), Y4, Y9
+	VPADDD       Y9, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS (R10)(DI*2), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMADDWD     (R9), Y5, Y5
+	VPMADDWD     32(R9), Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPMADDWD     64(R9), Y7, Y6
+	VPADDD       Y6, Y5, Y5
+	VPMADDWD     96(R9), Y4, Y4
+	VPADDD       Y4, Y5, Y5
+	VCVTDQ2PS    Y5, Y4
+	VBROADCASTSS (R11), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VMOVUPS      32(DX), Y4
+	VPSLLW       $0x0c, Y4, Y5
+	VPSRAW       $0x0c, Y5, Y5
+	VPSLLW       $0x08, Y4, Y6
+	VPSRAW       $0x0c, Y6, Y6
+	VPSLLW       $0x04, Y4, Y7
+	VPSRAW       $0x0c, Y7, Y7
+	VPSRAW       $0x0c, Y4, Y4
+	VPMADDWD     128(R8), Y5, Y8
+	VPMADDWD     160(R8), Y6, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     192(R8), Y7, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     224(R8), Y4, Y9
+	VPADDD       Y9, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 4(R10), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMADDWD     128(R8)(SI*1), Y5, Y8
+	VPMADDWD     160(R8)(SI*1), Y6, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     192(R8)(SI*1), Y7, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     224(R8)(SI*1), Y4, Y9
+	VPADDD       Y9, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 4(R10)(DI*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMADDWD     128(R8)(SI*2), Y5, Y8
+	VPMADDWD     160(R8)(SI*2), Y6, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     192(R8)(SI*2), Y7, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     224(R8)(SI*2), Y4, Y9
+	VPADDD       Y9, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 4(R10)(DI*2), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMADDWD     128(R9), Y5, Y5
+	VPMADDWD     160(R9), Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPMADDWD     192(R9), Y7, Y6
+	VPADDD       Y6, Y5, Y5
+	VPMADDWD     224(R9), Y4, Y4
+	VPADDD       Y4, Y5, Y5
+	VCVTDQ2PS    Y5, Y4
+	VBROADCASTSS 4(R11), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000008, R10
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R11
+	SUBQ         $0x02, R12
+	CMPQ         R12, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y0, Y4
+	VADDPS       Y4, Y0, Y0
+	VPSHUFD      $0x4e, Y0, Y4
+	VADDPS       Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X4
+	VADDSS       X4, X0, X4
+	VMOVSS       X4, (AX)
+	VPSHUFD      $0xb1, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VPSHUFD      $0x4e, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDSS       X0, X1, X0
+	VMOVSS       X0, 384(AX)
+	VPSHUFD      $0xb1, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VPSHUFD      $0x4e, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDSS       X0, X2, X0
+	VMOVSS       X0, 768(AX)
+	VPSHUFD      $0xb1, Y3, Y0
+	VADDPS       Y0, Y3, Y3
+	VPSHUFD      $0x4e, Y3, Y0
+	VADDPS       Y0, Y3, Y3
+	VEXTRACTF128 $0x01, Y3, X0
+	VADDSS       X0, X3, X0
+	VMOVSS       X0, 1152(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
 // func unpackQ5AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ5AVX2(SB), NOSPLIT, $0-128
@@ -679,7 +1252,6 @@ TEXT ·unpackQ5AVX2(SB), NOSPLIT, $0-128
 	SHRQ       $0x02, DI
 	MOVQ       scales_base+24(FP), SI
 	MOVQ       scales_len+32(FP), R8
-	MOVQ       scales_base+24(FP), R9
 	CMPQ       R8, $0x08
 	JL         scales_done
 
@@ -709,37 +1281,35 @@ scale:
 scale_done:
 	VMOVUPS nibble<>+0(SB), Y0
 	VMOVUPS highByteOfPair<>+0(SB), Y1
-	VMOVUPS evenBit<>+0(SB), Y2
-	VMOVUPS oddBit<>+0(SB), Y3
-	VMOVUPS evenFill<>+0(SB), Y4
-	VMOVUPS oddFill<>+0(SB), Y5
+	VMOVUPS evenFill<>+0(SB), Y2
+	VMOVUPS oddFill<>+0(SB), Y3
 	MOVQ    scales_len+32(FP), BX
 	CMPQ    BX, $0x01
 	JL      group_done
 
 group:
-	VMOVUPS      (CX), Y6
-	VPAND        Y0, Y6, Y7
-	VPSRLW       $0x04, Y6, Y6
-	VPAND        Y0, Y6, Y6
-	VPBROADCASTQ (DX), Y8
-	VPSHUFB      Y1, Y8, Y8
-	VPAND        Y2, Y8, Y9
-	VPSIGNB      Y9, Y4, Y9
-	VPAND        Y3, Y8, Y8
-	VPSIGNB      Y8, Y5, Y8
-	VPOR         Y9, Y7, Y7
-	VPOR         Y8, Y6, Y6
-	VPSLLW       $0x08, Y7, Y8
-	VPSRAW       $0x08, Y8, Y8
-	VPSRAW       $0x08, Y7, Y7
-	VPSLLW       $0x08, Y6, Y9
-	VPSRAW       $0x08, Y9, Y9
+	VMOVUPS      (CX), Y4
+	VPAND        Y0, Y4, Y5
+	VPSRLW       $0x04, Y4, Y4
+	VPAND        Y0, Y4, Y4
+	VPBROADCASTQ (DX), Y6
+	VPSHUFB      Y1, Y6, Y6
+	VPAND        evenBit<>+0(SB), Y6, Y7
+	VPSIGNB      Y7, Y2, Y7
+	VPAND        oddBit<>+0(SB), Y6, Y6
+	VPSIGNB      Y6, Y3, Y6
+	VPOR         Y7, Y5, Y5
+	VPOR         Y6, Y4, Y4
+	VPSLLW       $0x08, Y5, Y6
 	VPSRAW       $0x08, Y6, Y6
-	VMOVUPS      Y8, (AX)
-	VMOVUPS      Y9, 32(AX)
-	VMOVUPS      Y7, 64(AX)
-	VMOVUPS      Y6, 96(AX)
+	VPSRAW       $0x08, Y5, Y5
+	VPSLLW       $0x08, Y4, Y7
+	VPSRAW       $0x08, Y7, Y7
+	VPSRAW       $0x08, Y4, Y4
+	VMOVUPS      Y6, (AX)
+	VMOVUPS      Y7, 32(AX)
+	VMOVUPS      Y5, 64(AX)
+	VMOVUPS      Y4, 96(AX)
 	PREFETCHT0   (DX)(DI*1)
 	ADDQ         $0x00000008, DX
 	ADDQ         $0x00000020, CX
@@ -788,9 +1358,9 @@ DATA oddFill<>+16(SB)/8, $0x10f0f0f010f0f0f0
 DATA oddFill<>+24(SB)/8, $0x10f0f0f010f0f0f0
 GLOBL oddFill<>(SB), RODATA|NOPTR, $32
 
-// func streamQ5AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// func streamQ5By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·streamQ5AVX2(SB), NOSPLIT, $0-168
+TEXT ·streamQ5By1AVX2(SB), NOSPLIT, $0-168
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    dst_len+8(FP), CX
 	MOVQ    base_base+24(FP), DX
@@ -798,51 +1368,54 @@ TEXT ·streamQ5AVX2(SB), NOSPLIT, $0-168
 	MOVQ    halves_base+72(FP), SI
 	VMOVUPS nibble<>+0(SB), Y0
 	VMOVUPS highByteOfPair<>+0(SB), Y1
-	VMOVUPS evenBit<>+0(SB), Y2
-	VMOVUPS oddBit<>+0(SB), Y3
-	VMOVUPS evenFill<>+0(SB), Y4
-	VMOVUPS oddFill<>+0(SB), Y5
-	VMOVUPS upperByte<>+0(SB), Y6
+	VMOVUPS evenFill<>+0(SB), Y2
+	VMOVUPS oddFill<>+0(SB), Y3
+	VMOVUPS upperByte<>+0(SB), Y4
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
 	CMPQ    CX, $0x01
 	JL      row_done
 
 row:
 	MOVQ scratch_base+144(FP), DI
-	MOVQ xScales_len+128(FP), R8
-	MOVQ xScales_base+120(FP), R9
-	CMPQ R8, $0x08
+	MOVQ xScales_base+120(FP), R8
+	MOVQ xScales_len+128(FP), R9
+	CMPQ R9, $0x08
 	JL   scales_done
 
 scales:
-	VCVTPH2PS  (SI), Y7
+	VCVTPH2PS  (SI), Y5
 	PREFETCHT0 1024(SI)
-	VMULPS     (R9), Y7, Y7
-	VMOVUPS    Y7, (DI)
+	VMULPS     (R8), Y5, Y5
+	VMOVUPS    Y5, (DI)
 	ADDQ       $0x00000010, SI
 	ADDQ       $0x00000020, DI
-	ADDQ       $0x00000020, R9
-	SUBQ       $0x08, R8
-	CMPQ       R8, $0x08
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, R9
+	CMPQ       R9, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ R8, $0x01
+	CMPQ R9, $0x01
 	JL   scale_done
 
 scale:
-	VPBROADCASTW (SI), X7
-	VCVTPH2PS    X7, X7
-	VMULSS       (R9), X7, X7
-	VMOVSS       X7, (DI)
+	VPBROADCASTW (SI), X5
+	VCVTPH2PS    X5, X5
+	PREFETCHT0   1024(SI)
+	VMULSS       (R8), X5, X5
+	VMOVSS       X5, (DI)
 	ADDQ         $0x00000002, SI
 	ADDQ         $0x00000004, DI
-	ADDQ         $0x00000004, R9
-	SUBQ         $0x01, R8
-	CMPQ         R8, $0x01
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
 	JGE          scale
 
 scale_done:
-	VXORPS Y7, Y7, Y7
+	VXORPS Y5, Y5, Y5
 	MOVQ   x_base+96(FP), DI
 	MOVQ   scratch_base+144(FP), R8
 	MOVQ   xScales_len+128(FP), R9
@@ -851,58 +1424,58 @@ scale_done:
 
 groups:
 	PREFETCHT0   2048(DX)
-	VMOVUPS      (DX), Y8
-	VPAND        Y0, Y8, Y9
-	VPSRLW       $0x04, Y8, Y8
-	VPAND        Y0, Y8, Y8
-	VPBROADCASTQ (BX), Y10
-	VPSHUFB      Y1, Y10, Y10
-	VPAND        Y2, Y10, Y11
-	VPSIGNB      Y11, Y4, Y11
-	VPAND        Y3, Y10, Y10
-	VPSIGNB      Y10, Y5, Y10
-	VPOR         Y11, Y9, Y9
-	VPOR         Y10, Y8, Y8
-	VPSLLW       $0x08, Y9, Y10
-	VPAND        Y6, Y9, Y9
-	VPSLLW       $0x08, Y8, Y11
-	VPAND        Y6, Y8, Y8
-	VPMADDWD     (DI), Y10, Y10
-	VPMADDWD     32(DI), Y11, Y11
-	VPADDD       Y11, Y10, Y10
-	VPMADDWD     64(DI), Y9, Y9
-	VPADDD       Y9, Y10, Y10
-	VPMADDWD     96(DI), Y8, Y8
-	VPADDD       Y8, Y10, Y10
-	VCVTDQ2PS    Y10, Y8
-	VBROADCASTSS (R8), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VMOVUPS      32(DX), Y8
-	VPAND        Y0, Y8, Y9
-	VPSRLW       $0x04, Y8, Y8
-	VPAND        Y0, Y8, Y8
-	VPBROADCASTQ 8(BX), Y10
-	VPSHUFB      Y1, Y10, Y10
-	VPAND        Y2, Y10, Y11
-	VPSIGNB      Y11, Y4, Y11
-	VPAND        Y3, Y10, Y10
-	VPSIGNB      Y10, Y5, Y10
-	VPOR         Y11, Y9, Y9
-	VPOR         Y10, Y8, Y8
-	VPSLLW       $0x08, Y9, Y10
-	VPAND        Y6, Y9, Y9
-	VPSLLW       $0x08, Y8, Y11
-	VPAND        Y6, Y8, Y8
-	VPMADDWD     128(DI), Y10, Y10
-	VPMADDWD     160(DI), Y11, Y11
-	VPADDD       Y11, Y10, Y10
-	VPMADDWD     192(DI), Y9, Y9
-	VPADDD       Y9, Y10, Y10
-	VPMADDWD     224(DI), Y8, Y8
-	VPADDD       Y8, Y10, Y10
-	VCVTDQ2PS    Y10, Y8
-	VBROADCASTSS 4(R8), Y9
-	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      (DX), Y6
+	VPAND        Y0, Y6, Y7
+	VPSRLW       $0x04, Y6, Y6
+	VPAND        Y0, Y6, Y6
+	VPBROADCASTQ (BX), Y8
+	VPSHUFB      Y1, Y8, Y8
+	VPAND        evenBit<>+0(SB), Y8, Y9
+	VPSIGNB      Y9, Y2, Y9
+	VPAND        oddBit<>+0(SB), Y8, Y8
+	VPSIGNB      Y8, Y3, Y8
+	VPOR         Y9, Y7, Y7
+	VPOR         Y8, Y6, Y6
+	VPSLLW       $0x08, Y7, Y8
+	VPAND        Y4, Y7, Y7
+	VPSLLW       $0x08, Y6, Y9
+	VPAND        Y4, Y6, Y6
+	VPMADDWD     (DI), Y8, Y8
+	VPMADDWD     32(DI), Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     64(DI), Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMADDWD     96(DI), Y6, Y6
+	VPADDD       Y6, Y8, Y8
+	VCVTDQ2PS    Y8, Y6
+	VBROADCASTSS (R8), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	VMOVUPS      32(DX), Y6
+	VPAND        Y0, Y6, Y7
+	VPSRLW       $0x04, Y6, Y6
+	VPAND        Y0, Y6, Y6
+	VPBROADCASTQ 8(BX), Y8
+	VPSHUFB      Y1, Y8, Y8
+	VPAND        evenBit<>+0(SB), Y8, Y9
+	VPSIGNB      Y9, Y2, Y9
+	VPAND        oddBit<>+0(SB), Y8, Y8
+	VPSIGNB      Y8, Y3, Y8
+	VPOR         Y9, Y7, Y7
+	VPOR         Y8, Y6, Y6
+	VPSLLW       $0x08, Y7, Y8
+	VPAND        Y4, Y7, Y7
+	VPSLLW       $0x08, Y6, Y9
+	VPAND        Y4, Y6, Y6
+	VPMADDWD     128(DI), Y8, Y8
+	VPMADDWD     160(DI), Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     192(DI), Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMADDWD     224(DI), Y6, Y6
+	VPADDD       Y6, Y8, Y8
+	VCVTDQ2PS    Y8, Y6
+	VBROADCASTSS 4(R8), Y7
+	VFMADD231PS  Y7, Y6, Y5
 	PREFETCHT0   512(BX)
 	ADDQ         $0x00000010, BX
 	ADDQ         $0x00000040, DX
@@ -913,14 +1486,14 @@ groups:
 	JGE          groups
 
 groups_done:
-	VPSHUFD      $0xb1, Y7, Y8
-	VADDPS       Y8, Y7, Y7
-	VPSHUFD      $0x4e, Y7, Y8
-	VADDPS       Y8, Y7, Y7
-	VEXTRACTF128 $0x01, Y7, X8
-	VADDSS       X8, X7, X8
-	VMULSS       deflate<>+0(SB), X8, X8
-	VMOVSS       X8, (AX)
+	VPSHUFD      $0xb1, Y5, Y6
+	VADDPS       Y6, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y6
+	VADDPS       Y6, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X6
+	VADDSS       X6, X5, X6
+	VMULSS       deflate<>+0(SB), X6, X6
+	VMOVSS       X6, (AX)
 	ADDQ         $0x00000004, AX
 	SUBQ         $0x01, CX
 	CMPQ         CX, $0x01
@@ -942,6 +1515,653 @@ DATA deflate<>+16(SB)/8, $0x3b8000003b800000
 DATA deflate<>+24(SB)/8, $0x3b8000003b800000
 GLOBL deflate<>(SB), RODATA|NOPTR, $32
 
+// func streamQ5By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ5By2AVX2(SB), NOSPLIT, $0-168
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    base_base+24(FP), DX
+	MOVQ    high_base+48(FP), BX
+	MOVQ    halves_base+72(FP), SI
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS highByteOfPair<>+0(SB), Y1
+	VMOVUPS evenFill<>+0(SB), Y2
+	VMOVUPS oddFill<>+0(SB), Y3
+	VMOVUPS upperByte<>+0(SB), Y4
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
+	CMPQ    CX, $0x01
+	JL      row_done
+
+row:
+	MOVQ scratch_base+144(FP), R9
+	MOVQ xScales_base+120(FP), R10
+	MOVQ xScales_len+128(FP), R11
+	CMPQ R11, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (SI), Y5
+	PREFETCHT0 1024(SI)
+	VMULPS     (R10), Y5, Y6
+	VMOVUPS    Y6, (R9)
+	VMULPS     (R10)(R8*1), Y5, Y5
+	VMOVUPS    Y5, (R9)(R8*1)
+	ADDQ       $0x00000010, SI
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, R11
+	CMPQ       R11, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R11, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (SI), X5
+	VCVTPH2PS    X5, X5
+	PREFETCHT0   1024(SI)
+	VMULSS       (R10), X5, X6
+	VMOVSS       X6, (R9)
+	VMULSS       (R10)(R8*1), X5, X5
+	VMOVSS       X5, (R9)(R8*1)
+	ADDQ         $0x00000002, SI
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   x_base+96(FP), R9
+	MOVQ   scratch_base+144(FP), R10
+	MOVQ   xScales_len+128(FP), R11
+	CMPQ   R11, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y7
+	VPAND        Y0, Y7, Y8
+	VPSRLW       $0x04, Y7, Y7
+	VPAND        Y0, Y7, Y7
+	VPBROADCASTQ (BX), Y9
+	VPSHUFB      Y1, Y9, Y9
+	VPAND        evenBit<>+0(SB), Y9, Y10
+	VPSIGNB      Y10, Y2, Y10
+	VPAND        oddBit<>+0(SB), Y9, Y9
+	VPSIGNB      Y9, Y3, Y9
+	VPOR         Y10, Y8, Y8
+	VPOR         Y9, Y7, Y7
+	VPSLLW       $0x08, Y8, Y9
+	VPAND        Y4, Y8, Y8
+	VPSLLW       $0x08, Y7, Y10
+	VPAND        Y4, Y7, Y7
+	VPMADDWD     (R9), Y9, Y11
+	VPMADDWD     32(R9), Y10, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     64(R9), Y8, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     96(R9), Y7, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y12, Y11, Y5
+	VPMADDWD     (R9)(DI*1), Y9, Y9
+	VPMADDWD     32(R9)(DI*1), Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPMADDWD     64(R9)(DI*1), Y8, Y8
+	VPADDD       Y8, Y9, Y9
+	VPMADDWD     96(R9)(DI*1), Y7, Y7
+	VPADDD       Y7, Y9, Y9
+	VCVTDQ2PS    Y9, Y7
+	VBROADCASTSS (R10)(R8*1), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	VMOVUPS      32(DX), Y7
+	VPAND        Y0, Y7, Y8
+	VPSRLW       $0x04, Y7, Y7
+	VPAND        Y0, Y7, Y7
+	VPBROADCASTQ 8(BX), Y9
+	VPSHUFB      Y1, Y9, Y9
+	VPAND        evenBit<>+0(SB), Y9, Y10
+	VPSIGNB      Y10, Y2, Y10
+	VPAND        oddBit<>+0(SB), Y9, Y9
+	VPSIGNB      Y9, Y3, Y9
+	VPOR         Y10, Y8, Y8
+	VPOR         Y9, Y7, Y7
+	VPSLLW       $0x08, Y8, Y9
+	VPAND        Y4, Y8, Y8
+	VPSLLW       $0x08, Y7, Y10
+	VPAND        Y4, Y7, Y7
+	VPMADDWD     128(R9), Y9, Y11
+	VPMADDWD     160(R9), Y10, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     192(R9), Y8, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     224(R9), Y7, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 4(R10), Y12
+	VFMADD231PS  Y12, Y11, Y5
+	VPMADDWD     128(R9)(DI*1), Y9, Y9
+	VPMADDWD     160(R9)(DI*1), Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPMADDWD     192(R9)(DI*1), Y8, Y8
+	VPADDD       Y8, Y9, Y9
+	VPMADDWD     224(R9)(DI*1), Y7, Y7
+	VPADDD       Y7, Y9, Y9
+	VCVTDQ2PS    Y9, Y7
+	VBROADCASTSS 4(R10)(R8*1), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	PREFETCHT0   512(BX)
+	ADDQ         $0x00000010, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y5, Y7
+	VADDPS       Y7, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y7
+	VADDPS       Y7, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X7
+	VADDSS       X7, X5, X7
+	VMULSS       deflate<>+0(SB), X7, X7
+	VMOVSS       X7, (AX)
+	VPSHUFD      $0xb1, Y6, Y5
+	VADDPS       Y5, Y6, Y6
+	VPSHUFD      $0x4e, Y6, Y5
+	VADDPS       Y5, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X5
+	VADDSS       X5, X6, X5
+	VMULSS       deflate<>+0(SB), X5, X5
+	VMOVSS       X5, 384(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ5By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ5By3AVX2(SB), NOSPLIT, $0-168
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    base_base+24(FP), DX
+	MOVQ    high_base+48(FP), BX
+	MOVQ    halves_base+72(FP), SI
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS highByteOfPair<>+0(SB), Y1
+	VMOVUPS evenFill<>+0(SB), Y2
+	VMOVUPS oddFill<>+0(SB), Y3
+	VMOVUPS upperByte<>+0(SB), Y4
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
+	CMPQ    CX, $0x01
+	JL      row_done
+
+row:
+	MOVQ scratch_base+144(FP), R9
+	MOVQ xScales_base+120(FP), R10
+	MOVQ xScales_len+128(FP), R11
+	CMPQ R11, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (SI), Y5
+	PREFETCHT0 1024(SI)
+	VMULPS     (R10), Y5, Y6
+	VMOVUPS    Y6, (R9)
+	VMULPS     (R10)(R8*1), Y5, Y6
+	VMOVUPS    Y6, (R9)(R8*1)
+	VMULPS     (R10)(R8*2), Y5, Y5
+	VMOVUPS    Y5, (R9)(R8*2)
+	ADDQ       $0x00000010, SI
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, R11
+	CMPQ       R11, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R11, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (SI), X5
+	VCVTPH2PS    X5, X5
+	PREFETCHT0   1024(SI)
+	VMULSS       (R10), X5, X6
+	VMOVSS       X6, (R9)
+	VMULSS       (R10)(R8*1), X5, X6
+	VMOVSS       X6, (R9)(R8*1)
+	VMULSS       (R10)(R8*2), X5, X5
+	VMOVSS       X5, (R9)(R8*2)
+	ADDQ         $0x00000002, SI
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   x_base+96(FP), R9
+	MOVQ   scratch_base+144(FP), R10
+	MOVQ   xScales_len+128(FP), R11
+	CMPQ   R11, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y8
+	VPAND        Y0, Y8, Y9
+	VPSRLW       $0x04, Y8, Y8
+	VPAND        Y0, Y8, Y8
+	VPBROADCASTQ (BX), Y10
+	VPSHUFB      Y1, Y10, Y10
+	VPAND        evenBit<>+0(SB), Y10, Y11
+	VPSIGNB      Y11, Y2, Y11
+	VPAND        oddBit<>+0(SB), Y10, Y10
+	VPSIGNB      Y10, Y3, Y10
+	VPOR         Y11, Y9, Y9
+	VPOR         Y10, Y8, Y8
+	VPSLLW       $0x08, Y9, Y10
+	VPAND        Y4, Y9, Y9
+	VPSLLW       $0x08, Y8, Y11
+	VPAND        Y4, Y8, Y8
+	VPMADDWD     (R9), Y10, Y12
+	VPMADDWD     32(R9), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     64(R9), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     96(R9), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS (R10), Y13
+	VFMADD231PS  Y13, Y12, Y5
+	VPMADDWD     (R9)(DI*1), Y10, Y12
+	VPMADDWD     32(R9)(DI*1), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     64(R9)(DI*1), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     96(R9)(DI*1), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS (R10)(R8*1), Y13
+	VFMADD231PS  Y13, Y12, Y6
+	VPMADDWD     (R9)(DI*2), Y10, Y10
+	VPMADDWD     32(R9)(DI*2), Y11, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     64(R9)(DI*2), Y9, Y9
+	VPADDD       Y9, Y10, Y10
+	VPMADDWD     96(R9)(DI*2), Y8, Y8
+	VPADDD       Y8, Y10, Y10
+	VCVTDQ2PS    Y10, Y8
+	VBROADCASTSS (R10)(R8*2), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      32(DX), Y8
+	VPAND        Y0, Y8, Y9
+	VPSRLW       $0x04, Y8, Y8
+	VPAND        Y0, Y8, Y8
+	VPBROADCASTQ 8(BX), Y10
+	VPSHUFB      Y1, Y10, Y10
+	VPAND        evenBit<>+0(SB), Y10, Y11
+	VPSIGNB      Y11, Y2, Y11
+	VPAND        oddBit<>+0(SB), Y10, Y10
+	VPSIGNB      Y10, Y3, Y10
+	VPOR         Y11, Y9, Y9
+	VPOR         Y10, Y8, Y8
+	VPSLLW       $0x08, Y9, Y10
+	VPAND        Y4, Y9, Y9
+	VPSLLW       $0x08, Y8, Y11
+	VPAND        Y4, Y8, Y8
+	VPMADDWD     128(R9), Y10, Y12
+	VPMADDWD     160(R9), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     192(R9), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     224(R9), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 4(R10), Y13
+	VFMADD231PS  Y13, Y12, Y5
+	VPMADDWD     128(R9)(DI*1), Y10, Y12
+	VPMADDWD     160(R9)(DI*1), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     192(R9)(DI*1), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     224(R9)(DI*1), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 4(R10)(R8*1), Y13
+	VFMADD231PS  Y13, Y12, Y6
+	VPMADDWD     128(R9)(DI*2), Y10, Y10
+	VPMADDWD     160(R9)(DI*2), Y11, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     192(R9)(DI*2), Y9, Y9
+	VPADDD       Y9, Y10, Y10
+	VPMADDWD     224(R9)(DI*2), Y8, Y8
+	VPADDD       Y8, Y10, Y10
+	VCVTDQ2PS    Y10, Y8
+	VBROADCASTSS 4(R10)(R8*2), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	PREFETCHT0   512(BX)
+	ADDQ         $0x00000010, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y5, Y8
+	VADDPS       Y8, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y8
+	VADDPS       Y8, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X8
+	VADDSS       X8, X5, X8
+	VMULSS       deflate<>+0(SB), X8, X8
+	VMOVSS       X8, (AX)
+	VPSHUFD      $0xb1, Y6, Y5
+	VADDPS       Y5, Y6, Y6
+	VPSHUFD      $0x4e, Y6, Y5
+	VADDPS       Y5, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X5
+	VADDSS       X5, X6, X5
+	VMULSS       deflate<>+0(SB), X5, X5
+	VMOVSS       X5, 384(AX)
+	VPSHUFD      $0xb1, Y7, Y5
+	VADDPS       Y5, Y7, Y7
+	VPSHUFD      $0x4e, Y7, Y5
+	VADDPS       Y5, Y7, Y7
+	VEXTRACTF128 $0x01, Y7, X5
+	VADDSS       X5, X7, X5
+	VMULSS       deflate<>+0(SB), X5, X5
+	VMOVSS       X5, 768(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ5By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ5By4AVX2(SB), NOSPLIT, $0-168
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    base_base+24(FP), DX
+	MOVQ    high_base+48(FP), BX
+	MOVQ    halves_base+72(FP), SI
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS highByteOfPair<>+0(SB), Y1
+	VMOVUPS evenFill<>+0(SB), Y2
+	VMOVUPS oddFill<>+0(SB), Y3
+	VMOVUPS upperByte<>+0(SB), Y4
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
+	CMPQ    CX, $0x01
+	JL      row_done
+
+row:
+	MOVQ scratch_base+144(FP), R9
+	LEAQ (R9)(R8*2), R10
+	ADDQ R8, R10
+	MOVQ xScales_base+120(FP), R11
+	LEAQ (R11)(R8*2), R12
+	ADDQ R8, R12
+	MOVQ xScales_len+128(FP), R13
+	CMPQ R13, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (SI), Y5
+	PREFETCHT0 1024(SI)
+	VMULPS     (R11), Y5, Y6
+	VMOVUPS    Y6, (R9)
+	VMULPS     (R11)(R8*1), Y5, Y6
+	VMOVUPS    Y6, (R9)(R8*1)
+	VMULPS     (R11)(R8*2), Y5, Y6
+	VMOVUPS    Y6, (R9)(R8*2)
+	VMULPS     (R12), Y5, Y5
+	VMOVUPS    Y5, (R10)
+	ADDQ       $0x00000010, SI
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, R11
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, R13
+	CMPQ       R13, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R13, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (SI), X5
+	VCVTPH2PS    X5, X5
+	PREFETCHT0   1024(SI)
+	VMULSS       (R11), X5, X6
+	VMOVSS       X6, (R9)
+	VMULSS       (R11)(R8*1), X5, X6
+	VMOVSS       X6, (R9)(R8*1)
+	VMULSS       (R11)(R8*2), X5, X6
+	VMOVSS       X6, (R9)(R8*2)
+	VMULSS       (R12), X5, X5
+	VMOVSS       X5, (R10)
+	ADDQ         $0x00000002, SI
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         $0x00000004, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   x_base+96(FP), R9
+	LEAQ   (R9)(DI*2), R10
+	ADDQ   DI, R10
+	MOVQ   scratch_base+144(FP), R11
+	LEAQ   (R11)(R8*2), R12
+	ADDQ   R8, R12
+	MOVQ   xScales_len+128(FP), R13
+	CMPQ   R13, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y9
+	VPAND        Y0, Y9, Y10
+	VPSRLW       $0x04, Y9, Y9
+	VPAND        Y0, Y9, Y9
+	VPBROADCASTQ (BX), Y11
+	VPSHUFB      Y1, Y11, Y11
+	VPAND        evenBit<>+0(SB), Y11, Y12
+	VPSIGNB      Y12, Y2, Y12
+	VPAND        oddBit<>+0(SB), Y11, Y11
+	VPSIGNB      Y11, Y3, Y11
+	VPOR         Y12, Y10, Y10
+	VPOR         Y11, Y9, Y9
+	VPSLLW       $0x08, Y10, Y11
+	VPAND        Y4, Y10, Y10
+	VPSLLW       $0x08, Y9, Y12
+	VPAND        Y4, Y9, Y9
+	VPMADDWD     (R9), Y11, Y13
+	VPMADDWD     32(R9), Y12, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     64(R9), Y10, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     96(R9), Y9, Y14
+	VPADDD       Y14, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y14, Y13, Y5
+	VPMADDWD     (R9)(DI*1), Y11, Y13
+	VPMADDWD     32(R9)(DI*1), Y12, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     64(R9)(DI*1), Y10, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     96(R9)(DI*1), Y9, Y14
+	VPADDD       Y14, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (R11)(R8*1), Y14
+	VFMADD231PS  Y14, Y13, Y6
+	VPMADDWD     (R9)(DI*2), Y11, Y13
+	VPMADDWD     32(R9)(DI*2), Y12, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     64(R9)(DI*2), Y10, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     96(R9)(DI*2), Y9, Y14
+	VPADDD       Y14, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (R11)(R8*2), Y14
+	VFMADD231PS  Y14, Y13, Y7
+	VPMADDWD     (R10), Y11, Y11
+	VPMADDWD     32(R10), Y12, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     64(R10), Y10, Y10
+	VPADDD       Y10, Y11, Y11
+	VPMADDWD     96(R10), Y9, Y9
+	VPADDD       Y9, Y11, Y11
+	VCVTDQ2PS    Y11, Y9
+	VBROADCASTSS (R12), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	VMOVUPS      32(DX), Y9
+	VPAND        Y0, Y9, Y10
+	VPSRLW       $0x04, Y9, Y9
+	VPAND        Y0, Y9, Y9
+	VPBROADCASTQ 8(BX), Y11
+	VPSHUFB      Y1, Y11, Y11
+	VPAND        evenBit<>+0(SB), Y11, Y12
+	VPSIGNB      Y12, Y2, Y12
+	VPAND        oddBit<>+0(SB), Y11, Y11
+	VPSIGNB      Y11, Y3, Y11
+	VPOR         Y12, Y10, Y10
+	VPOR         Y11, Y9, Y9
+	VPSLLW       $0x08, Y10, Y11
+	VPAND        Y4, Y10, Y10
+	VPSLLW       $0x08, Y9, Y12
+	VPAND        Y4, Y9, Y9
+	VPMADDWD     128(R9), Y11, Y13
+	VPMADDWD     160(R9), Y12, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     192(R9), Y10, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     224(R9), Y9, Y14
+	VPADDD       Y14, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS 4(R11), Y14
+	VFMADD231PS  Y14, Y13, Y5
+	VPMADDWD     128(R9)(DI*1), Y11, Y13
+	VPMADDWD     160(R9)(DI*1), Y12, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     192(R9)(DI*1), Y10, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     224(R9)(DI*1), Y9, Y14
+	VPADDD       Y14, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS 4(R11)(R8*1), Y14
+	VFMADD231PS  Y14, Y13, Y6
+	VPMADDWD     128(R9)(DI*2), Y11, Y13
+	VPMADDWD     160(R9)(DI*2), Y12, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     192(R9)(DI*2), Y10, Y14
+	VPADDD       Y14, Y13, Y13
+	VPMADDWD     224(R9)(DI*2), Y9, Y14
+	VPADDD       Y14, Y13, Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS 4(R11)(R8*2), Y14
+	VFMADD231PS  Y14, Y13, Y7
+	VPMADDWD     128(R10), Y11, Y11
+	VPMADDWD     160(R10), Y12, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     192(R10), Y10, Y10
+	VPADDD       Y10, Y11, Y11
+	VPMADDWD     224(R10), Y9, Y9
+	VPADDD       Y9, Y11, Y11
+	VCVTDQ2PS    Y11, Y9
+	VBROADCASTSS 4(R12), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	PREFETCHT0   512(BX)
+	ADDQ         $0x00000010, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R11
+	ADDQ         $0x00000100, R10
+	ADDQ         $0x00000008, R12
+	SUBQ         $0x02, R13
+	CMPQ         R13, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y5, Y9
+	VADDPS       Y9, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y9
+	VADDPS       Y9, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X9
+	VADDSS       X9, X5, X9
+	VMULSS       deflate<>+0(SB), X9, X9
+	VMOVSS       X9, (AX)
+	VPSHUFD      $0xb1, Y6, Y5
+	VADDPS       Y5, Y6, Y6
+	VPSHUFD      $0x4e, Y6, Y5
+	VADDPS       Y5, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X5
+	VADDSS       X5, X6, X5
+	VMULSS       deflate<>+0(SB), X5, X5
+	VMOVSS       X5, 384(AX)
+	VPSHUFD      $0xb1, Y7, Y5
+	VADDPS       Y5, Y7, Y7
+	VPSHUFD      $0x4e, Y7, Y5
+	VADDPS       Y5, Y7, Y7
+	VEXTRACTF128 $0x01, Y7, X5
+	VADDSS       X5, X7, X5
+	VMULSS       deflate<>+0(SB), X5, X5
+	VMOVSS       X5, 768(AX)
+	VPSHUFD      $0xb1, Y8, Y5
+	VADDPS       Y5, Y8, Y8
+	VPSHUFD      $0x4e, Y8, Y5
+	VADDPS       Y5, Y8, Y8
+	VEXTRACTF128 $0x01, Y8, X5
+	VADDSS       X5, X8, X5
+	VMULSS       deflate<>+0(SB), X5, X5
+	VMOVSS       X5, 1152(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
 // func unpackQ6AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ6AVX2(SB), NOSPLIT, $0-128
@@ -956,7 +2176,6 @@ TEXT ·unpackQ6AVX2(SB), NOSPLIT, $0-128
 	SHRQ       $0x01, DI
 	MOVQ       scales_base+24(FP), SI
 	MOVQ       scales_len+32(FP), R8
-	MOVQ       scales_base+24(FP), R9
 	CMPQ       R8, $0x08
 	JL         scales_done
 
@@ -1038,9 +2257,9 @@ DATA oddTops<>+16(SB)/8, $0x1010101000000000
 DATA oddTops<>+24(SB)/8, $0xf0f0f0f0e0e0e0e0
 GLOBL oddTops<>(SB), RODATA|NOPTR, $32
 
-// func streamQ6AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// func streamQ6By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·streamQ6AVX2(SB), NOSPLIT, $0-168
+TEXT ·streamQ6By1AVX2(SB), NOSPLIT, $0-168
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    dst_len+8(FP), CX
 	MOVQ    base_base+24(FP), DX
@@ -1050,42 +2269,47 @@ TEXT ·streamQ6AVX2(SB), NOSPLIT, $0-168
 	VMOVUPS evenTops<>+0(SB), Y1
 	VMOVUPS oddTops<>+0(SB), Y2
 	VMOVUPS upperByte<>+0(SB), Y3
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
 	CMPQ    CX, $0x01
 	JL      row_done
 
 row:
 	MOVQ scratch_base+144(FP), DI
-	MOVQ xScales_len+128(FP), R8
-	MOVQ xScales_base+120(FP), R9
-	CMPQ R8, $0x08
+	MOVQ xScales_base+120(FP), R8
+	MOVQ xScales_len+128(FP), R9
+	CMPQ R9, $0x08
 	JL   scales_done
 
 scales:
 	VCVTPH2PS  (SI), Y4
 	PREFETCHT0 1024(SI)
-	VMULPS     (R9), Y4, Y4
+	VMULPS     (R8), Y4, Y4
 	VMOVUPS    Y4, (DI)
 	ADDQ       $0x00000010, SI
 	ADDQ       $0x00000020, DI
-	ADDQ       $0x00000020, R9
-	SUBQ       $0x08, R8
-	CMPQ       R8, $0x08
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, R9
+	CMPQ       R9, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ R8, $0x01
+	CMPQ R9, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (SI), X4
 	VCVTPH2PS    X4, X4
-	VMULSS       (R9), X4, X4
+	PREFETCHT0   1024(SI)
+	VMULSS       (R8), X4, X4
 	VMOVSS       X4, (DI)
 	ADDQ         $0x00000002, SI
 	ADDQ         $0x00000004, DI
-	ADDQ         $0x00000004, R9
-	SUBQ         $0x01, R8
-	CMPQ         R8, $0x01
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
 	JGE          scale
 
 scale_done:
@@ -1177,6 +2401,650 @@ row_done:
 	VZEROUPPER
 	RET
 
+// func streamQ6By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ6By2AVX2(SB), NOSPLIT, $0-168
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    base_base+24(FP), DX
+	MOVQ    high_base+48(FP), BX
+	MOVQ    halves_base+72(FP), SI
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS evenTops<>+0(SB), Y1
+	VMOVUPS oddTops<>+0(SB), Y2
+	VMOVUPS upperByte<>+0(SB), Y3
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
+	CMPQ    CX, $0x01
+	JL      row_done
+
+row:
+	MOVQ scratch_base+144(FP), R9
+	MOVQ xScales_base+120(FP), R10
+	MOVQ xScales_len+128(FP), R11
+	CMPQ R11, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (SI), Y4
+	PREFETCHT0 1024(SI)
+	VMULPS     (R10), Y4, Y5
+	VMOVUPS    Y5, (R9)
+	VMULPS     (R10)(R8*1), Y4, Y4
+	VMOVUPS    Y4, (R9)(R8*1)
+	ADDQ       $0x00000010, SI
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, R11
+	CMPQ       R11, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R11, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (SI), X4
+	VCVTPH2PS    X4, X4
+	PREFETCHT0   1024(SI)
+	VMULSS       (R10), X4, X5
+	VMOVSS       X5, (R9)
+	VMULSS       (R10)(R8*1), X4, X4
+	VMOVSS       X4, (R9)(R8*1)
+	ADDQ         $0x00000002, SI
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   x_base+96(FP), R9
+	MOVQ   scratch_base+144(FP), R10
+	MOVQ   xScales_len+128(FP), R11
+	CMPQ   R11, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y6
+	VPAND        Y0, Y6, Y7
+	VPSRLW       $0x04, Y6, Y6
+	VPAND        Y0, Y6, Y6
+	VPMOVZXBW    (BX), Y8
+	VPSLLW       $0x04, Y8, Y9
+	VPOR         Y8, Y9, Y8
+	VPAND        Y0, Y8, Y8
+	VPSHUFB      Y8, Y1, Y9
+	VPSHUFB      Y8, Y2, Y8
+	VPOR         Y9, Y7, Y7
+	VPOR         Y8, Y6, Y6
+	VPSLLW       $0x08, Y7, Y8
+	VPAND        Y3, Y7, Y7
+	VPSLLW       $0x08, Y6, Y9
+	VPAND        Y3, Y6, Y6
+	VPMADDWD     (R9), Y8, Y10
+	VPMADDWD     32(R9), Y9, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     64(R9), Y7, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     96(R9), Y6, Y11
+	VPADDD       Y11, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VBROADCASTSS (R10), Y11
+	VFMADD231PS  Y11, Y10, Y4
+	VPMADDWD     (R9)(DI*1), Y8, Y8
+	VPMADDWD     32(R9)(DI*1), Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     64(R9)(DI*1), Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMADDWD     96(R9)(DI*1), Y6, Y6
+	VPADDD       Y6, Y8, Y8
+	VCVTDQ2PS    Y8, Y6
+	VBROADCASTSS (R10)(R8*1), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	VMOVUPS      32(DX), Y6
+	VPAND        Y0, Y6, Y7
+	VPSRLW       $0x04, Y6, Y6
+	VPAND        Y0, Y6, Y6
+	VPMOVZXBW    16(BX), Y8
+	VPSLLW       $0x04, Y8, Y9
+	VPOR         Y8, Y9, Y8
+	VPAND        Y0, Y8, Y8
+	VPSHUFB      Y8, Y1, Y9
+	VPSHUFB      Y8, Y2, Y8
+	VPOR         Y9, Y7, Y7
+	VPOR         Y8, Y6, Y6
+	VPSLLW       $0x08, Y7, Y8
+	VPAND        Y3, Y7, Y7
+	VPSLLW       $0x08, Y6, Y9
+	VPAND        Y3, Y6, Y6
+	VPMADDWD     128(R9), Y8, Y10
+	VPMADDWD     160(R9), Y9, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     192(R9), Y7, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     224(R9), Y6, Y11
+	VPADDD       Y11, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VBROADCASTSS 4(R10), Y11
+	VFMADD231PS  Y11, Y10, Y4
+	VPMADDWD     128(R9)(DI*1), Y8, Y8
+	VPMADDWD     160(R9)(DI*1), Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     192(R9)(DI*1), Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMADDWD     224(R9)(DI*1), Y6, Y6
+	VPADDD       Y6, Y8, Y8
+	VCVTDQ2PS    Y8, Y6
+	VBROADCASTSS 4(R10)(R8*1), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	PREFETCHT0   1024(BX)
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y4, Y6
+	VADDPS       Y6, Y4, Y4
+	VPSHUFD      $0x4e, Y4, Y6
+	VADDPS       Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X6
+	VADDSS       X6, X4, X6
+	VMULSS       deflate<>+0(SB), X6, X6
+	VMOVSS       X6, (AX)
+	VPSHUFD      $0xb1, Y5, Y4
+	VADDPS       Y4, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y4
+	VADDPS       Y4, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X4
+	VADDSS       X4, X5, X4
+	VMULSS       deflate<>+0(SB), X4, X4
+	VMOVSS       X4, 384(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ6By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ6By3AVX2(SB), NOSPLIT, $0-168
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    base_base+24(FP), DX
+	MOVQ    high_base+48(FP), BX
+	MOVQ    halves_base+72(FP), SI
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS evenTops<>+0(SB), Y1
+	VMOVUPS oddTops<>+0(SB), Y2
+	VMOVUPS upperByte<>+0(SB), Y3
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
+	CMPQ    CX, $0x01
+	JL      row_done
+
+row:
+	MOVQ scratch_base+144(FP), R9
+	MOVQ xScales_base+120(FP), R10
+	MOVQ xScales_len+128(FP), R11
+	CMPQ R11, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (SI), Y4
+	PREFETCHT0 1024(SI)
+	VMULPS     (R10), Y4, Y5
+	VMOVUPS    Y5, (R9)
+	VMULPS     (R10)(R8*1), Y4, Y5
+	VMOVUPS    Y5, (R9)(R8*1)
+	VMULPS     (R10)(R8*2), Y4, Y4
+	VMOVUPS    Y4, (R9)(R8*2)
+	ADDQ       $0x00000010, SI
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, R11
+	CMPQ       R11, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R11, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (SI), X4
+	VCVTPH2PS    X4, X4
+	PREFETCHT0   1024(SI)
+	VMULSS       (R10), X4, X5
+	VMOVSS       X5, (R9)
+	VMULSS       (R10)(R8*1), X4, X5
+	VMOVSS       X5, (R9)(R8*1)
+	VMULSS       (R10)(R8*2), X4, X4
+	VMOVSS       X4, (R9)(R8*2)
+	ADDQ         $0x00000002, SI
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	SUBQ         $0x01, R11
+	CMPQ         R11, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   x_base+96(FP), R9
+	MOVQ   scratch_base+144(FP), R10
+	MOVQ   xScales_len+128(FP), R11
+	CMPQ   R11, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y7
+	VPAND        Y0, Y7, Y8
+	VPSRLW       $0x04, Y7, Y7
+	VPAND        Y0, Y7, Y7
+	VPMOVZXBW    (BX), Y9
+	VPSLLW       $0x04, Y9, Y10
+	VPOR         Y9, Y10, Y9
+	VPAND        Y0, Y9, Y9
+	VPSHUFB      Y9, Y1, Y10
+	VPSHUFB      Y9, Y2, Y9
+	VPOR         Y10, Y8, Y8
+	VPOR         Y9, Y7, Y7
+	VPSLLW       $0x08, Y8, Y9
+	VPAND        Y3, Y8, Y8
+	VPSLLW       $0x08, Y7, Y10
+	VPAND        Y3, Y7, Y7
+	VPMADDWD     (R9), Y9, Y11
+	VPMADDWD     32(R9), Y10, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     64(R9), Y8, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     96(R9), Y7, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y12, Y11, Y4
+	VPMADDWD     (R9)(DI*1), Y9, Y11
+	VPMADDWD     32(R9)(DI*1), Y10, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     64(R9)(DI*1), Y8, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     96(R9)(DI*1), Y7, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS (R10)(R8*1), Y12
+	VFMADD231PS  Y12, Y11, Y5
+	VPMADDWD     (R9)(DI*2), Y9, Y9
+	VPMADDWD     32(R9)(DI*2), Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPMADDWD     64(R9)(DI*2), Y8, Y8
+	VPADDD       Y8, Y9, Y9
+	VPMADDWD     96(R9)(DI*2), Y7, Y7
+	VPADDD       Y7, Y9, Y9
+	VCVTDQ2PS    Y9, Y7
+	VBROADCASTSS (R10)(R8*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	VMOVUPS      32(DX), Y7
+	VPAND        Y0, Y7, Y8
+	VPSRLW       $0x04, Y7, Y7
+	VPAND        Y0, Y7, Y7
+	VPMOVZXBW    16(BX), Y9
+	VPSLLW       $0x04, Y9, Y10
+	VPOR         Y9, Y10, Y9
+	VPAND        Y0, Y9, Y9
+	VPSHUFB      Y9, Y1, Y10
+	VPSHUFB      Y9, Y2, Y9
+	VPOR         Y10, Y8, Y8
+	VPOR         Y9, Y7, Y7
+	VPSLLW       $0x08, Y8, Y9
+	VPAND        Y3, Y8, Y8
+	VPSLLW       $0x08, Y7, Y10
+	VPAND        Y3, Y7, Y7
+	VPMADDWD     128(R9), Y9, Y11
+	VPMADDWD     160(R9), Y10, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     192(R9), Y8, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     224(R9), Y7, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 4(R10), Y12
+	VFMADD231PS  Y12, Y11, Y4
+	VPMADDWD     128(R9)(DI*1), Y9, Y11
+	VPMADDWD     160(R9)(DI*1), Y10, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     192(R9)(DI*1), Y8, Y12
+	VPADDD       Y12, Y11, Y11
+	VPMADDWD     224(R9)(DI*1), Y7, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 4(R10)(R8*1), Y12
+	VFMADD231PS  Y12, Y11, Y5
+	VPMADDWD     128(R9)(DI*2), Y9, Y9
+	VPMADDWD     160(R9)(DI*2), Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPMADDWD     192(R9)(DI*2), Y8, Y8
+	VPADDD       Y8, Y9, Y9
+	VPMADDWD     224(R9)(DI*2), Y7, Y7
+	VPADDD       Y7, Y9, Y9
+	VCVTDQ2PS    Y9, Y7
+	VBROADCASTSS 4(R10)(R8*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	PREFETCHT0   1024(BX)
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x02, R11
+	CMPQ         R11, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y4, Y7
+	VADDPS       Y7, Y4, Y4
+	VPSHUFD      $0x4e, Y4, Y7
+	VADDPS       Y7, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X7
+	VADDSS       X7, X4, X7
+	VMULSS       deflate<>+0(SB), X7, X7
+	VMOVSS       X7, (AX)
+	VPSHUFD      $0xb1, Y5, Y4
+	VADDPS       Y4, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y4
+	VADDPS       Y4, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X4
+	VADDSS       X4, X5, X4
+	VMULSS       deflate<>+0(SB), X4, X4
+	VMOVSS       X4, 384(AX)
+	VPSHUFD      $0xb1, Y6, Y4
+	VADDPS       Y4, Y6, Y6
+	VPSHUFD      $0x4e, Y6, Y4
+	VADDPS       Y4, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X4
+	VADDSS       X4, X6, X4
+	VMULSS       deflate<>+0(SB), X4, X4
+	VMOVSS       X4, 768(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ6By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ6By4AVX2(SB), NOSPLIT, $0-168
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    base_base+24(FP), DX
+	MOVQ    high_base+48(FP), BX
+	MOVQ    halves_base+72(FP), SI
+	VMOVUPS nibble<>+0(SB), Y0
+	VMOVUPS evenTops<>+0(SB), Y1
+	VMOVUPS oddTops<>+0(SB), Y2
+	VMOVUPS upperByte<>+0(SB), Y3
+	MOVQ    x_len+104(FP), DI
+	MOVQ    xScales_len+128(FP), R8
+	SHLQ    $0x01, DI
+	SHLQ    $0x02, R8
+	CMPQ    CX, $0x01
+	JL      row_done
+
+row:
+	MOVQ scratch_base+144(FP), R9
+	LEAQ (R9)(R8*2), R10
+	ADDQ R8, R10
+	MOVQ xScales_base+120(FP), R11
+	LEAQ (R11)(R8*2), R12
+	ADDQ R8, R12
+	MOVQ xScales_len+128(FP), R13
+	CMPQ R13, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (SI), Y4
+	PREFETCHT0 1024(SI)
+	VMULPS     (R11), Y4, Y5
+	VMOVUPS    Y5, (R9)
+	VMULPS     (R11)(R8*1), Y4, Y5
+	VMOVUPS    Y5, (R9)(R8*1)
+	VMULPS     (R11)(R8*2), Y4, Y5
+	VMOVUPS    Y5, (R9)(R8*2)
+	VMULPS     (R12), Y4, Y4
+	VMOVUPS    Y4, (R10)
+	ADDQ       $0x00000010, SI
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, R11
+	ADDQ       $0x00000020, R12
+	SUBQ       $0x08, R13
+	CMPQ       R13, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R13, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (SI), X4
+	VCVTPH2PS    X4, X4
+	PREFETCHT0   1024(SI)
+	VMULSS       (R11), X4, X5
+	VMOVSS       X5, (R9)
+	VMULSS       (R11)(R8*1), X4, X5
+	VMOVSS       X5, (R9)(R8*1)
+	VMULSS       (R11)(R8*2), X4, X5
+	VMOVSS       X5, (R9)(R8*2)
+	VMULSS       (R12), X4, X4
+	VMOVSS       X4, (R10)
+	ADDQ         $0x00000002, SI
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	ADDQ         $0x00000004, R12
+	SUBQ         $0x01, R13
+	CMPQ         R13, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   x_base+96(FP), R9
+	LEAQ   (R9)(DI*2), R10
+	ADDQ   DI, R10
+	MOVQ   scratch_base+144(FP), R11
+	LEAQ   (R11)(R8*2), R12
+	ADDQ   R8, R12
+	MOVQ   xScales_len+128(FP), R13
+	CMPQ   R13, $0x02
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y8
+	VPAND        Y0, Y8, Y9
+	VPSRLW       $0x04, Y8, Y8
+	VPAND        Y0, Y8, Y8
+	VPMOVZXBW    (BX), Y10
+	VPSLLW       $0x04, Y10, Y11
+	VPOR         Y10, Y11, Y10
+	VPAND        Y0, Y10, Y10
+	VPSHUFB      Y10, Y1, Y11
+	VPSHUFB      Y10, Y2, Y10
+	VPOR         Y11, Y9, Y9
+	VPOR         Y10, Y8, Y8
+	VPSLLW       $0x08, Y9, Y10
+	VPAND        Y3, Y9, Y9
+	VPSLLW       $0x08, Y8, Y11
+	VPAND        Y3, Y8, Y8
+	VPMADDWD     (R9), Y10, Y12
+	VPMADDWD     32(R9), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     64(R9), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     96(R9), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS (R11), Y13
+	VFMADD231PS  Y13, Y12, Y4
+	VPMADDWD     (R9)(DI*1), Y10, Y12
+	VPMADDWD     32(R9)(DI*1), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     64(R9)(DI*1), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     96(R9)(DI*1), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS (R11)(R8*1), Y13
+	VFMADD231PS  Y13, Y12, Y5
+	VPMADDWD     (R9)(DI*2), Y10, Y12
+	VPMADDWD     32(R9)(DI*2), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     64(R9)(DI*2), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     96(R9)(DI*2), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS (R11)(R8*2), Y13
+	VFMADD231PS  Y13, Y12, Y6
+	VPMADDWD     (R10), Y10, Y10
+	VPMADDWD     32(R10), Y11, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     64(R10), Y9, Y9
+	VPADDD       Y9, Y10, Y10
+	VPMADDWD     96(R10), Y8, Y8
+	VPADDD       Y8, Y10, Y10
+	VCVTDQ2PS    Y10, Y8
+	VBROADCASTSS (R12), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      32(DX), Y8
+	VPAND        Y0, Y8, Y9
+	VPSRLW       $0x04, Y8, Y8
+	VPAND        Y0, Y8, Y8
+	VPMOVZXBW    16(BX), Y10
+	VPSLLW       $0x04, Y10, Y11
+	VPOR         Y10, Y11, Y10
+	VPAND        Y0, Y10, Y10
+	VPSHUFB      Y10, Y1, Y11
+	VPSHUFB      Y10, Y2, Y10
+	VPOR         Y11, Y9, Y9
+	VPOR         Y10, Y8, Y8
+	VPSLLW       $0x08, Y9, Y10
+	VPAND        Y3, Y9, Y9
+	VPSLLW       $0x08, Y8, Y11
+	VPAND        Y3, Y8, Y8
+	VPMADDWD     128(R9), Y10, Y12
+	VPMADDWD     160(R9), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     192(R9), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     224(R9), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 4(R11), Y13
+	VFMADD231PS  Y13, Y12, Y4
+	VPMADDWD     128(R9)(DI*1), Y10, Y12
+	VPMADDWD     160(R9)(DI*1), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     192(R9)(DI*1), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     224(R9)(DI*1), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 4(R11)(R8*1), Y13
+	VFMADD231PS  Y13, Y12, Y5
+	VPMADDWD     128(R9)(DI*2), Y10, Y12
+	VPMADDWD     160(R9)(DI*2), Y11, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     192(R9)(DI*2), Y9, Y13
+	VPADDD       Y13, Y12, Y12
+	VPMADDWD     224(R9)(DI*2), Y8, Y13
+	VPADDD       Y13, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 4(R11)(R8*2), Y13
+	VFMADD231PS  Y13, Y12, Y6
+	VPMADDWD     128(R10), Y10, Y10
+	VPMADDWD     160(R10), Y11, Y11
+	VPADDD       Y11, Y10, Y10
+	VPMADDWD     192(R10), Y9, Y9
+	VPADDD       Y9, Y10, Y10
+	VPMADDWD     224(R10), Y8, Y8
+	VPADDD       Y8, Y10, Y10
+	VCVTDQ2PS    Y10, Y8
+	VBROADCASTSS 4(R12), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	PREFETCHT0   1024(BX)
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000008, R11
+	ADDQ         $0x00000100, R10
+	ADDQ         $0x00000008, R12
+	SUBQ         $0x02, R13
+	CMPQ         R13, $0x02
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y4, Y8
+	VADDPS       Y8, Y4, Y4
+	VPSHUFD      $0x4e, Y4, Y8
+	VADDPS       Y8, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X8
+	VADDSS       X8, X4, X8
+	VMULSS       deflate<>+0(SB), X8, X8
+	VMOVSS       X8, (AX)
+	VPSHUFD      $0xb1, Y5, Y4
+	VADDPS       Y4, Y5, Y5
+	VPSHUFD      $0x4e, Y5, Y4
+	VADDPS       Y4, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X4
+	VADDSS       X4, X5, X4
+	VMULSS       deflate<>+0(SB), X4, X4
+	VMOVSS       X4, 384(AX)
+	VPSHUFD      $0xb1, Y6, Y4
+	VADDPS       Y4, Y6, Y6
+	VPSHUFD      $0x4e, Y6, Y4
+	VADDPS       Y4, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X4
+	VADDSS       X4, X6, X4
+	VMULSS       deflate<>+0(SB), X4, X4
+	VMOVSS       X4, 768(AX)
+	VPSHUFD      $0xb1, Y7, Y4
+	VADDPS       Y4, Y7, Y7
+	VPSHUFD      $0x4e, Y7, Y4
+	VADDPS       Y4, Y7, Y7
+	VEXTRACTF128 $0x01, Y7, X4
+	VADDSS       X4, X7, X4
+	VMULSS       deflate<>+0(SB), X4, X4
+	VMOVSS       X4, 1152(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
 // func unpackQ8AVX2(codes []int16, scales []float32, base []byte, high []byte, halves []byte, ahead int)
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ8AVX2(SB), NOSPLIT, $0-128
@@ -1190,7 +3058,6 @@ TEXT ·unpackQ8AVX2(SB), NOSPLIT, $0-128
 	PREFETCHT0 (DX)(BX*1)
 	MOVQ       scales_base+24(FP), BX
 	MOVQ       scales_len+32(FP), SI
-	MOVQ       scales_base+24(FP), DI
 	CMPQ       SI, $0x08
 	JL         scales_done
 
@@ -1237,50 +3104,55 @@ group_done:
 	VZEROUPPER
 	RET
 
-// func streamQ8AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// func streamQ8By1AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·streamQ8AVX2(SB), NOSPLIT, $0-168
+TEXT ·streamQ8By1AVX2(SB), NOSPLIT, $0-168
 	MOVQ dst_base+0(FP), AX
 	MOVQ dst_len+8(FP), CX
 	MOVQ base_base+24(FP), DX
 	MOVQ high_base+48(FP), BX
 	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
 	CMPQ CX, $0x01
 	JL   row_done
 
 row:
 	MOVQ scratch_base+144(FP), SI
-	MOVQ xScales_len+128(FP), DI
-	MOVQ xScales_base+120(FP), R8
-	CMPQ DI, $0x08
+	MOVQ xScales_base+120(FP), DI
+	MOVQ xScales_len+128(FP), R8
+	CMPQ R8, $0x08
 	JL   scales_done
 
 scales:
 	VCVTPH2PS  (BX), Y0
 	PREFETCHT0 1024(BX)
-	VMULPS     (R8), Y0, Y0
+	VMULPS     (DI), Y0, Y0
 	VMOVUPS    Y0, (SI)
 	ADDQ       $0x00000010, BX
 	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x08, DI
-	CMPQ       DI, $0x08
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x08, R8
+	CMPQ       R8, $0x08
 	JGE        scales
 
 scales_done:
-	CMPQ DI, $0x01
+	CMPQ R8, $0x01
 	JL   scale_done
 
 scale:
 	VPBROADCASTW (BX), X0
 	VCVTPH2PS    X0, X0
-	VMULSS       (R8), X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (DI), X0, X0
 	VMOVSS       X0, (SI)
 	ADDQ         $0x00000002, BX
 	ADDQ         $0x00000004, SI
-	ADDQ         $0x00000004, R8
-	SUBQ         $0x01, DI
-	CMPQ         DI, $0x01
+	ADDQ         $0x00000004, DI
+	SUBQ         $0x01, R8
+	CMPQ         R8, $0x01
 	JGE          scale
 
 scale_done:
@@ -1341,6 +3213,590 @@ groups_done:
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDSS       X1, X0, X1
 	VMOVSS       X1, (AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ8By2AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ8By2AVX2(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ base_base+24(FP), DX
+	MOVQ high_base+48(FP), BX
+	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
+	CMPQ CX, $0x01
+	JL   row_done
+
+row:
+	MOVQ scratch_base+144(FP), R8
+	MOVQ xScales_base+120(FP), R9
+	MOVQ xScales_len+128(FP), R10
+	CMPQ R10, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (BX), Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R9), Y0, Y1
+	VMOVUPS    Y1, (R8)
+	VMULPS     (R9)(DI*1), Y0, Y0
+	VMOVUPS    Y0, (R8)(DI*1)
+	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R10
+	CMPQ       R10, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R10, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (R9), X0, X1
+	VMOVSS       X1, (R8)
+	VMULSS       (R9)(DI*1), X0, X0
+	VMOVSS       X0, (R8)(DI*1)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, R10
+	CMPQ         R10, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   x_base+96(FP), R8
+	MOVQ   scratch_base+144(FP), R9
+	MOVQ   xScales_len+128(FP), R10
+	CMPQ   R10, $0x04
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	PREFETCHT0   2112(DX)
+	VPMOVSXBW    (DX), Y2
+	VPMOVSXBW    16(DX), Y3
+	VPMADDWD     (R8), Y2, Y4
+	VPMADDWD     32(R8), Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VPMADDWD     (R8)(SI*1), Y2, Y2
+	VPMADDWD     32(R8)(SI*1), Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS (R9)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VPMOVSXBW    32(DX), Y2
+	VPMOVSXBW    48(DX), Y3
+	VPMADDWD     64(R8), Y2, Y4
+	VPMADDWD     96(R8), Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 4(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VPMADDWD     64(R8)(SI*1), Y2, Y2
+	VPMADDWD     96(R8)(SI*1), Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 4(R9)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VPMOVSXBW    64(DX), Y2
+	VPMOVSXBW    80(DX), Y3
+	VPMADDWD     128(R8), Y2, Y4
+	VPMADDWD     160(R8), Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 8(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VPMADDWD     128(R8)(SI*1), Y2, Y2
+	VPMADDWD     160(R8)(SI*1), Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 8(R9)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VPMOVSXBW    96(DX), Y2
+	VPMOVSXBW    112(DX), Y3
+	VPMADDWD     192(R8), Y2, Y4
+	VPMADDWD     224(R8), Y3, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 12(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VPMADDWD     192(R8)(SI*1), Y2, Y2
+	VPMADDWD     224(R8)(SI*1), Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 12(R9)(DI*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000010, R9
+	SUBQ         $0x04, R10
+	CMPQ         R10, $0x04
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y0, Y2
+	VADDPS       Y2, Y0, Y0
+	VPSHUFD      $0x4e, Y0, Y2
+	VADDPS       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDSS       X2, X0, X2
+	VMOVSS       X2, (AX)
+	VPSHUFD      $0xb1, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VPSHUFD      $0x4e, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDSS       X0, X1, X0
+	VMOVSS       X0, 384(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ8By3AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ8By3AVX2(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ base_base+24(FP), DX
+	MOVQ high_base+48(FP), BX
+	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
+	CMPQ CX, $0x01
+	JL   row_done
+
+row:
+	MOVQ scratch_base+144(FP), R8
+	MOVQ xScales_base+120(FP), R9
+	MOVQ xScales_len+128(FP), R10
+	CMPQ R10, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (BX), Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R9), Y0, Y1
+	VMOVUPS    Y1, (R8)
+	VMULPS     (R9)(DI*1), Y0, Y1
+	VMOVUPS    Y1, (R8)(DI*1)
+	VMULPS     (R9)(DI*2), Y0, Y0
+	VMOVUPS    Y0, (R8)(DI*2)
+	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R10
+	CMPQ       R10, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R10, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (R9), X0, X1
+	VMOVSS       X1, (R8)
+	VMULSS       (R9)(DI*1), X0, X1
+	VMOVSS       X1, (R8)(DI*1)
+	VMULSS       (R9)(DI*2), X0, X0
+	VMOVSS       X0, (R8)(DI*2)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, R10
+	CMPQ         R10, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   x_base+96(FP), R8
+	MOVQ   scratch_base+144(FP), R9
+	MOVQ   xScales_len+128(FP), R10
+	CMPQ   R10, $0x04
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	PREFETCHT0   2112(DX)
+	VPMOVSXBW    (DX), Y3
+	VPMOVSXBW    16(DX), Y4
+	VPMADDWD     (R8), Y3, Y5
+	VPMADDWD     32(R8), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VPMADDWD     (R8)(SI*1), Y3, Y5
+	VPMADDWD     32(R8)(SI*1), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS (R9)(DI*1), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VPMADDWD     (R8)(SI*2), Y3, Y3
+	VPMADDWD     32(R8)(SI*2), Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS (R9)(DI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VPMOVSXBW    32(DX), Y3
+	VPMOVSXBW    48(DX), Y4
+	VPMADDWD     64(R8), Y3, Y5
+	VPMADDWD     96(R8), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 4(R9), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VPMADDWD     64(R8)(SI*1), Y3, Y5
+	VPMADDWD     96(R8)(SI*1), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 4(R9)(DI*1), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VPMADDWD     64(R8)(SI*2), Y3, Y3
+	VPMADDWD     96(R8)(SI*2), Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 4(R9)(DI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VPMOVSXBW    64(DX), Y3
+	VPMOVSXBW    80(DX), Y4
+	VPMADDWD     128(R8), Y3, Y5
+	VPMADDWD     160(R8), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 8(R9), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VPMADDWD     128(R8)(SI*1), Y3, Y5
+	VPMADDWD     160(R8)(SI*1), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 8(R9)(DI*1), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VPMADDWD     128(R8)(SI*2), Y3, Y3
+	VPMADDWD     160(R8)(SI*2), Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 8(R9)(DI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VPMOVSXBW    96(DX), Y3
+	VPMOVSXBW    112(DX), Y4
+	VPMADDWD     192(R8), Y3, Y5
+	VPMADDWD     224(R8), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 12(R9), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VPMADDWD     192(R8)(SI*1), Y3, Y5
+	VPMADDWD     224(R8)(SI*1), Y4, Y6
+	VPADDD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 12(R9)(DI*1), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VPMADDWD     192(R8)(SI*2), Y3, Y3
+	VPMADDWD     224(R8)(SI*2), Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 12(R9)(DI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000010, R9
+	SUBQ         $0x04, R10
+	CMPQ         R10, $0x04
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y0, Y3
+	VADDPS       Y3, Y0, Y0
+	VPSHUFD      $0x4e, Y0, Y3
+	VADDPS       Y3, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X3
+	VADDSS       X3, X0, X3
+	VMOVSS       X3, (AX)
+	VPSHUFD      $0xb1, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VPSHUFD      $0x4e, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDSS       X0, X1, X0
+	VMOVSS       X0, 384(AX)
+	VPSHUFD      $0xb1, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VPSHUFD      $0x4e, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDSS       X0, X2, X0
+	VMOVSS       X0, 768(AX)
+	ADDQ         $0x00000004, AX
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          row
+
+row_done:
+	VZEROUPPER
+	RET
+
+// func streamQ8By4AVX2(dst []float32, base []byte, high []byte, halves []byte, x []int16, xScales []float32, scratch []float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·streamQ8By4AVX2(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ base_base+24(FP), DX
+	MOVQ high_base+48(FP), BX
+	MOVQ halves_base+72(FP), BX
+	MOVQ x_len+104(FP), SI
+	MOVQ xScales_len+128(FP), DI
+	SHLQ $0x01, SI
+	SHLQ $0x02, DI
+	CMPQ CX, $0x01
+	JL   row_done
+
+row:
+	MOVQ scratch_base+144(FP), R8
+	LEAQ (R8)(DI*2), R9
+	ADDQ DI, R9
+	MOVQ xScales_base+120(FP), R10
+	LEAQ (R10)(DI*2), R11
+	ADDQ DI, R11
+	MOVQ xScales_len+128(FP), R12
+	CMPQ R12, $0x08
+	JL   scales_done
+
+scales:
+	VCVTPH2PS  (BX), Y0
+	PREFETCHT0 1024(BX)
+	VMULPS     (R10), Y0, Y1
+	VMOVUPS    Y1, (R8)
+	VMULPS     (R10)(DI*1), Y0, Y1
+	VMOVUPS    Y1, (R8)(DI*1)
+	VMULPS     (R10)(DI*2), Y0, Y1
+	VMOVUPS    Y1, (R8)(DI*2)
+	VMULPS     (R11), Y0, Y0
+	VMOVUPS    Y0, (R9)
+	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, R11
+	SUBQ       $0x08, R12
+	CMPQ       R12, $0x08
+	JGE        scales
+
+scales_done:
+	CMPQ R12, $0x01
+	JL   scale_done
+
+scale:
+	VPBROADCASTW (BX), X0
+	VCVTPH2PS    X0, X0
+	PREFETCHT0   1024(BX)
+	VMULSS       (R10), X0, X1
+	VMOVSS       X1, (R8)
+	VMULSS       (R10)(DI*1), X0, X1
+	VMOVSS       X1, (R8)(DI*1)
+	VMULSS       (R10)(DI*2), X0, X1
+	VMOVSS       X1, (R8)(DI*2)
+	VMULSS       (R11), X0, X0
+	VMOVSS       X0, (R9)
+	ADDQ         $0x00000002, BX
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000004, R11
+	SUBQ         $0x01, R12
+	CMPQ         R12, $0x01
+	JGE          scale
+
+scale_done:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   x_base+96(FP), R8
+	LEAQ   (R8)(SI*2), R9
+	ADDQ   SI, R9
+	MOVQ   scratch_base+144(FP), R10
+	LEAQ   (R10)(DI*2), R11
+	ADDQ   DI, R11
+	MOVQ   xScales_len+128(FP), R12
+	CMPQ   R12, $0x04
+	JL     groups_done
+
+groups:
+	PREFETCHT0   2048(DX)
+	PREFETCHT0   2112(DX)
+	VPMOVSXBW    (DX), Y4
+	VPMOVSXBW    16(DX), Y5
+	VPMADDWD     (R8), Y4, Y6
+	VPMADDWD     32(R8), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VPMADDWD     (R8)(SI*1), Y4, Y6
+	VPMADDWD     32(R8)(SI*1), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS (R10)(DI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VPMADDWD     (R8)(SI*2), Y4, Y6
+	VPMADDWD     32(R8)(SI*2), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS (R10)(DI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VPMADDWD     (R9), Y4, Y4
+	VPMADDWD     32(R9), Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS (R11), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VPMOVSXBW    32(DX), Y4
+	VPMOVSXBW    48(DX), Y5
+	VPMADDWD     64(R8), Y4, Y6
+	VPMADDWD     96(R8), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 4(R10), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VPMADDWD     64(R8)(SI*1), Y4, Y6
+	VPMADDWD     96(R8)(SI*1), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 4(R10)(DI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VPMADDWD     64(R8)(SI*2), Y4, Y6
+	VPMADDWD     96(R8)(SI*2), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 4(R10)(DI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VPMADDWD     64(R9), Y4, Y4
+	VPMADDWD     96(R9), Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 4(R11), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VPMOVSXBW    64(DX), Y4
+	VPMOVSXBW    80(DX), Y5
+	VPMADDWD     128(R8), Y4, Y6
+	VPMADDWD     160(R8), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 8(R10), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VPMADDWD     128(R8)(SI*1), Y4, Y6
+	VPMADDWD     160(R8)(SI*1), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 8(R10)(DI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VPMADDWD     128(R8)(SI*2), Y4, Y6
+	VPMADDWD     160(R8)(SI*2), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 8(R10)(DI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VPMADDWD     128(R9), Y4, Y4
+	VPMADDWD     160(R9), Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 8(R11), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VPMOVSXBW    96(DX), Y4
+	VPMOVSXBW    112(DX), Y5
+	VPMADDWD     192(R8), Y4, Y6
+	VPMADDWD     224(R8), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 12(R10), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VPMADDWD     192(R8)(SI*1), Y4, Y6
+	VPMADDWD     224(R8)(SI*1), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 12(R10)(DI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VPMADDWD     192(R8)(SI*2), Y4, Y6
+	VPMADDWD     224(R8)(SI*2), Y5, Y7
+	VPADDD       Y7, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 12(R10)(DI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VPMADDWD     192(R9), Y4, Y4
+	VPMADDWD     224(R9), Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 12(R11), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000010, R10
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000010, R11
+	SUBQ         $0x04, R12
+	CMPQ         R12, $0x04
+	JGE          groups
+
+groups_done:
+	VPSHUFD      $0xb1, Y0, Y4
+	VADDPS       Y4, Y0, Y0
+	VPSHUFD      $0x4e, Y0, Y4
+	VADDPS       Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X4
+	VADDSS       X4, X0, X4
+	VMOVSS       X4, (AX)
+	VPSHUFD      $0xb1, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VPSHUFD      $0x4e, Y1, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDSS       X0, X1, X0
+	VMOVSS       X0, 384(AX)
+	VPSHUFD      $0xb1, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VPSHUFD      $0x4e, Y2, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDSS       X0, X2, X0
+	VMOVSS       X0, 768(AX)
+	VPSHUFD      $0xb1, Y3, Y0
+	VADDPS       Y0, Y3, Y3
+	VPSHUFD      $0x4e, Y3, Y0
+	VADDPS       Y0, Y3, Y3
+	VEXTRACTF128 $0x01, Y3, X0
+	VADDSS       X0, X3, X0
+	VMOVSS       X0, 1152(AX)
 	ADDQ         $0x00000004, AX
 	SUBQ         $0x01, CX
 	CMPQ         CX, $0x01

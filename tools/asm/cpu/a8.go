@@ -50,7 +50,7 @@ func unpackA8(f format) {
 		named("unpackA8Q%d", f)+" is a8Format.unpack.")
 	codes, base, high, halves, ahead := start("codes"), start("base"), start("high"), start("halves"), argument("ahead")
 	highAhead := f.prefetchScales(halves, ahead)
-	widenScales(halves, "scales", "")
+	widenScales(halves, "scales")
 	split, offset := f.newSplitter(), load(pattern(named("offsetQ%d", f), f.offset()))
 	repeat("group", length("scales"), 1, func() {
 		asm.PREFETCHT1(indexed(base, ahead, 1))

@@ -1,8 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"math"
+
+	"github.com/mmcloughlin/avo/operand"
 )
 
 // format is a grouped weight format, named by its bits. A group takes one
@@ -104,7 +105,7 @@ func topsQ5() func(high memory) (even, odd vector) {
 		owners[i] = byte(i / 4)
 	}
 	owner := load(pattern("highByteOfPair", owners[:]...))
-	evenBit, oddBit := load(pattern("evenBit", 1, 4, 16, 64)), load(pattern("oddBit", 2, 8, 32, 128))
+	evenBit, oddBit := pattern("evenBit", 1, 4, 16, 64), pattern("oddBit", 2, 8, 32, 128)
 	// VPSIGNB keeps a fill where the bit is set, but negates it for bit 7.
 	evenFill, oddFill := load(pattern("evenFill", 0xF0)), load(pattern("oddFill", 0xF0, 0xF0, 0xF0, 0x10))
 	return func(high memory) (even, odd vector) {
@@ -137,7 +138,7 @@ func unpack(f format) {
 	codes := start("codes")
 	base, high, halves, ahead := start("base"), start("high"), start("halves"), argument("ahead")
 	highAhead := f.prefetchScales(halves, ahead)
-	widenScales(halves, "scales", "")
+	widenScales(halves, "scales")
 	decode, _ := f.newDecoder(false)
 	repeat("group", length("scales"), 1, func() {
 		for j, v := range decode(at(base, 0), at(high, 0)) {
@@ -166,33 +167,29 @@ func (f format) prefetchScales(halves, ahead integer) integer {
 }
 
 // widenScales fills the slice dst from FP16 words, and moves halves past them.
-// If factors names a slice, that sets the length and multiplies the result.
-func widenScales(halves integer, dst, factors string) {
-	out, count, by := start(dst), length(cmp.Or(factors, dst)), start(cmp.Or(factors, dst))
+func widenScales(halves integer, dst string) {
+	out := start(dst)
+	eachScale(halves, length(dst), []integer{out}, func(scales operand.Op, _, store func(...operand.Op)) { store(scales, at(out, 0)) })
+}
+
+// eachScale widens count FP16 words, a vector at a time and then one by one. It gives
+// body the instructions that suit, and moves halves and the pointers to floats on.
+func eachScale(halves, count integer, pointers []integer, body func(scales operand.Op, multiply, store func(...operand.Op))) {
 	step := func(n int) {
 		advance(halves, 2*n)
-		advance(out, 4*n)
-		if factors != "" {
-			advance(by, 4*n)
+		for _, pointer := range pointers {
+			advance(pointer, 4*n)
 		}
 	}
 	repeat("scales", count, lanes, func() {
-		scales := into(asm.VCVTPH2PS, at(halves, 0))
-		if factors != "" {
-			asm.PREFETCHT0(at(halves, streamAhead/2))
-			asm.VMULPS(at(by, 0), scales, scales)
-		}
-		asm.VMOVUPS(scales, at(out, 0))
+		body(into(asm.VCVTPH2PS, at(halves, 0)), asm.VMULPS, asm.VMOVUPS)
 		step(lanes)
 	})
 	repeat("scale", count, 1, func() {
 		scale := asm.XMM()
 		asm.VPBROADCASTW(at(halves, 0), scale) // reads no further than the word
 		asm.VCVTPH2PS(scale, scale)
-		if factors != "" {
-			asm.VMULSS(at(by, 0), scale, scale)
-		}
-		asm.VMOVSS(scale, at(out, 0))
+		body(scale, asm.VMULSS, asm.VMOVSS)
 		step(1)
 	})
 }

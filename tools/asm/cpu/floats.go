@@ -8,7 +8,7 @@ import (
 // smallFloatKernels widen the small floating-point formats.
 func smallFloatKernels() {
 	function("widenFP16AVX2", "(dst []float32, src []byte)", "widenFP16AVX2 is widenFP16.")
-	widenScales(start("src"), "dst", "")
+	widenScales(start("src"), "dst")
 	finish()
 	widenFP8()
 	widenNVFP4()

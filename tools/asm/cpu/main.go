@@ -18,11 +18,12 @@ import (
 
 // Sizes that the kernels share with package cpu, whose tests hold them to it.
 const (
-	lanes        = 8
-	panelRows    = 8
-	panelRowSize = 2048 // bytes, of codes or of floats
-	panelScales  = 32
-	resultStride = 96
+	lanes         = 8
+	panelRows     = 8
+	panelRowSize  = 2048 // bytes, of codes or of floats
+	panelScales   = 32
+	resultStride  = 96
+	streamColumns = 4
 
 	vectorSize = 32 // bytes
 	lineSize   = 64

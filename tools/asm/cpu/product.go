@@ -1,6 +1,11 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mmcloughlin/avo/operand"
+)
 
 // streamAhead is how many bytes of the base plane a streaming kernel prefetches.
 const streamAhead = 2048
@@ -15,7 +20,9 @@ func productKernels() {
 	}
 	for _, f := range []format{4, 5, 6, 8} {
 		unpack(f)
-		streamCodes(f)
+		for columns := 1; columns <= streamColumns; columns++ {
+			streamCodes(f, columns)
+		}
 	}
 	widenBF16()
 	sumFloats()
@@ -34,44 +41,72 @@ func dotCodes(codes []vector, others memory) vector {
 	return into(asm.VCVTDQ2PS, sum)
 }
 
-func streamCodes(f format) {
-	function(named("streamQ%d", f), "(dst []float32, base, high, halves []byte, x []int16, xScales, scratch []float32)",
-		named("streamQ%d", f)+" is a streamFunc. It unpacks each group in registers, and is",
-		"bound by memory. Rows hold a multiple of 128 codes.")
+func streamCodes(f format, columns int) {
+	name := named("streamQ%dBy%d", f, columns)
+	function(name, "(dst []float32, base, high, halves []byte, x []int16, xScales, scratch []float32)",
+		name+" is a streamFunc. It unpacks each group in registers, once for all its",
+		"columns. Rows hold a multiple of 128 codes.")
 	dst, rows, base, high, halves := start("dst"), length("dst"), start("base"), start("high"), start("halves")
 	decode, factor := f.newDecoder(true)
-	unroll := 128 / f.groupSize()
+	unroll, stride, scaleStride := 128/f.groupSize(), length("x"), length("xScales")
+	asm.SHLQ(imm(1), stride)
+	asm.SHLQ(imm(2), scaleStride)
 	repeat("row", rows, 1, func() {
-		widenScales(halves, "scratch", "xScales")
-		sum, x, scales := zero(), start("x"), start("scratch")
+		multiplyScales(halves, scaleStride, columns)
+		sums := vectors(columns, func(int) vector { return zero() })
+		x, scales := everyThird(start("x"), stride, columns), everyThird(start("scratch"), scaleStride, columns)
 		repeat("groups", length("xScales"), unroll, func() {
 			for line := 0; line < unroll*vectorSize; line += lineSize {
 				asm.PREFETCHT0(at(base, streamAhead+line))
 			}
 			for g := range unroll {
-				dot := dotCodes(decode(at(base, g*vectorSize), at(high, g*f.highSize())), at(x, 2*g*f.groupSize()))
-				asm.VFMADD231PS(into(asm.VBROADCASTSS, at(scales, 4*g)), dot, sum)
+				codes := decode(at(base, g*vectorSize), at(high, g*f.highSize()))
+				for c, sum := range sums {
+					dot := dotCodes(codes, rowOf(x, stride, c).Offset(2*g*f.groupSize()))
+					asm.VFMADD231PS(into(asm.VBROADCASTSS, rowOf(scales, scaleStride, c).Offset(4*g)), dot, sum)
+				}
 			}
 			if f.highSize() > 0 {
 				asm.PREFETCHT0(at(high, streamAhead/vectorSize*f.highSize()))
 				advance(high, unroll*f.highSize())
 			}
 			advance(base, unroll*vectorSize)
-			advance(x, 2*128)
-			advance(scales, 4*unroll)
+			for i := range x {
+				advance(x[i], 2*128)
+				advance(scales[i], 4*unroll)
+			}
 		})
-		asm.VADDPS(into(asm.VPSHUFD, imm(0xB1), sum), sum, sum)
-		asm.VADDPS(into(asm.VPSHUFD, imm(0x4E), sum), sum, sum)
-		upper := asm.XMM()
-		asm.VEXTRACTF128(imm(1), sum, upper)
-		asm.VADDSS(upper, sum.AsX(), upper)
-		if factor != 1 {
-			asm.VMULSS(floats("deflate", 1/factor), upper, upper)
+		for c, sum := range sums {
+			asm.VADDPS(into(asm.VPSHUFD, imm(0xB1), sum), sum, sum)
+			asm.VADDPS(into(asm.VPSHUFD, imm(0x4E), sum), sum, sum)
+			upper := asm.XMM()
+			asm.VEXTRACTF128(imm(1), sum, upper)
+			asm.VADDSS(upper, sum.AsX(), upper)
+			if factor != 1 {
+				asm.VMULSS(floats("deflate", 1/factor), upper, upper)
+			}
+			asm.VMOVSS(upper, at(dst, 4*c*resultStride))
 		}
-		asm.VMOVSS(upper, at(dst, 0))
 		advance(dst, 4)
 	})
 	finish()
+}
+
+// multiplyScales sets scratch to each column's xScales times a row's scales, and
+// moves halves past those.
+func multiplyScales(halves, stride integer, columns int) {
+	out, by := everyThird(start("scratch"), stride, columns), everyThird(start("xScales"), stride, columns)
+	eachScale(halves, length("xScales"), slices.Concat(out, by), func(scales operand.Op, multiply, store func(...operand.Op)) {
+		asm.PREFETCHT0(at(halves, streamAhead/2))
+		for c := range columns {
+			product := operand.Op(asm.YMM())
+			if operand.IsXMM(scales) {
+				product = asm.XMM()
+			}
+			multiply(rowOf(by, stride, c), scales, product)
+			store(product, rowOf(out, stride, c))
+		}
+	})
 }
 
 // eachColumn emits body once for each column's partial sums, held in registers.
