@@ -108,6 +108,22 @@ func BenchmarkMask(b *testing.B) {
 				grammar(b, true)
 			}
 		})
+		b.Run(bb.name+"/round", func(b *testing.B) { // warm, as speculation asks with 15 drafts
+			m, round := grammar(b, false).Start(false), 0
+			for b.Loop() {
+				if round %= len(ids) / 16; round == 0 {
+					m = m.grammar.Start(false)
+				}
+				drafts := ids[16*round:][:16]
+				for n := range drafts {
+					m.Mask(drafts[:n], mask)
+				}
+				for _, id := range drafts {
+					m.Accept(id)
+				}
+				round++
+			}
+		})
 		for _, cache := range []string{"cold", "warm"} {
 			b.Run(bb.name+"/"+cache, func(b *testing.B) {
 				var spent time.Duration

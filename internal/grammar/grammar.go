@@ -10,7 +10,7 @@
 // only some of its spellings. A schema keyword is enforced, or is an annotation,
 // or is refused with an [Error] that names it.
 //
-// A schema becomes a graph of shapes (schema.go, facts.go, shape.go), in which
+// A schema becomes a graph of shapes (schema.go, conjunction.go, shape.go), in which
 // strings and numbers are automata over characters (dfa.go). Shapes unfold on
 // demand into terms over bytes (json.go, tools.go). The derivative of a term by a
 // byte is the next state (term.go), and each state's mask is found once, by a

@@ -18,9 +18,9 @@ type textRule struct {
 	// characters that the state accepts. It tells which ways are dead ends.
 	shortest [][]int
 	farthest int // the largest of shortest[0]
-	// open states can be followed by any plain text, and in ending states that
-	// text is also accepted.
-	open, ending []bool
+	// The plain room of each state (see [terms.plainRoom]), and the same where
+	// the text may also end after each character, as a limit on length needs.
+	room, endingRoom []int
 }
 
 // newTextRule returns nil if no text fits.
@@ -48,8 +48,8 @@ func newTextRule(b *budget, d dfa, least, most int, escapes bool) *textRule {
 	if !r.canEnd(0, least, most) {
 		return nil
 	}
-	r.open = d.alwaysAfterPlainText(takesAllPlain)
-	r.ending = d.alwaysAfterPlainText(func(s dfaState) bool { return s.accepts && takesAllPlain(s) })
+	r.room = d.plainRooms(func(dfaState) bool { return true })
+	r.endingRoom = d.plainRooms(func(s dfaState) bool { return s.accepts })
 	return r
 }
 
@@ -58,16 +58,23 @@ func (r *textRule) canEnd(state int32, least, most int) bool {
 	return length != unbounded && length <= most
 }
 
-// alwaysAfterPlainText finds the states from which plain text leads only to good ones.
-func (d dfa) alwaysAfterPlainText(good func(dfaState) bool) []bool {
-	toBad := d.distances(
-		func(s dfaState) bool { return !good(s) },
-		func(e edge) bool { return len(overlapping(plainChars, e.low, e.high)) > 0 })
-	always := make([]bool, len(d))
-	for i, distance := range toBad {
-		always[i] = distance == unbounded
+// plainRooms finds for each state the n such that a plain text leads on, and
+// only through good states, exactly if it has at most n characters.
+func (d dfa) plainRooms(good func(dfaState) bool) []int {
+	takesPlain := func(e edge) bool { return len(overlapping(plainChars, e.low, e.high)) > 0 }
+	rooms := d.distances(func(s dfaState) bool { return !good(s) || !takesAllPlain(s) }, takesPlain)
+	nearestFirst := make([]int, len(d))
+	for i := range d {
+		nearestFirst[i] = i
 	}
-	return always
+	slices.SortFunc(nearestFirst, func(a, b int) int { return rooms[a] - rooms[b] })
+	for _, i := range nearestFirst {
+		uneven := func(e edge) bool { return takesPlain(e) && (rooms[i] == 0 || rooms[e.to] != rooms[i]-1) }
+		if rooms[i] != unbounded && (!good(d[i]) || slices.ContainsFunc(d[i].edges, uneven)) {
+			rooms[i] = noPlainRoom
+		}
+	}
+	return rooms
 }
 
 func takesAllPlain(s dfaState) bool {

@@ -37,6 +37,9 @@ var schemaCases = []struct {
 	{"length counts characters", `{"type":"string","minLength":2,"maxLength":3}`, texts{`"日本"`, `"😀\n\ud83d\ude00"`, `"abc"`}, texts{`"é"`, `"abcd"`, `" the"`}},
 	{"a long limit", `{"type":"string","maxLength":40}`, texts{`"` + strings.Repeat(" the", 10) + `"`}, texts{`"a` + strings.Repeat(" the", 10) + `"`}},
 	{"a pattern with gaps in its lengths", `{"type":"string","pattern":"^(abc|é{5})+$","minLength":7,"maxLength":8}`, texts{`"abcééééé"`}, texts{`"abcabc"`, `"abcabcabc"`}},
+	{"patterns that count any characters", `{"type":"array","minItems":3,"items":false,"prefixItems":[{"type":"string","pattern":"^.{1,6}$"},
+		{"type":"string","pattern":"^.{2,12}$","minLength":3,"maxLength":5},{"type":"string","pattern":"^(.{3}|a.{10})$"}]}`,
+		texts{`[" thein","abc","ahello worl"]`}, texts{`[" theing","abc","abc"]`, `["a"," thein","abc"]`, `["a","abc"," the"]`}},
 	{"a pattern may match anywhere", `{"type":"string","maxLength":12,"pattern":"[Aa]b|^x\\d$"}`, texts{`"..Ab.."`, `"x1"`}, texts{`"x12"`, `"AB"`}},
 	{"a pattern in any script", `{"type":"string","pattern":"^[\\p{Han}😀-😏]{1,2}[\"\\\\]$"}`, texts{`"日😀\\"`, `"\u65e5\""`}, texts{`"é\""`}},
 	{"arrays", `{"type":"array","prefixItems":[{"type":"null"}],"items":{"type":"boolean"},"minItems":2,"maxItems":3}`,
@@ -60,6 +63,7 @@ var schemaCases = []struct {
 	{"allOf", `{"allOf":[{"type":"object","properties":{"a":{"type":"number","minimum":1},"b":{}},"additionalProperties":false},
 		{"properties":{"a":{"type":"integer","maximum":3},"b":{"enum":[1,"x"]},"c":{}},"required":["a"]}]}`,
 		texts{`{"a":3,"b":"x"}`}, texts{`{"a":1.5}`, `{"a":4}`, `{"a":1,"c":1}`, `{}`}},
+	{"a format beside a pattern", `{"type":"string","format":"date-time","pattern":"^20\\d\\d-.*:00Z$"}`, texts{`"2025-12-31T08:00:00Z"`}, texts{`"1999-12-31T08:00:00Z"`}},
 	{"date", formatSchema("date"), texts{`"2024-02-29"`, `"2000-02-29"`}, texts{`"2100-02-29"`, `"2025-04-31"`}},
 	{"time", formatSchema("time"), texts{`"23:59:59.5+01:00"`}, texts{`"24:00:00Z"`}},
 	{"date-time", formatSchema("date-time"), texts{`"2025-12-31T08:00:00Z"`}, texts{`"2025-12-31 08:00"`}},
@@ -148,6 +152,30 @@ func TestNumberBoundsAgreeWithArithmetic(t *testing.T) {
 					t.Errorf("%s %s allows %s: %v", keyword, limit, value, !want)
 				}
 			}
+		}
+	}
+}
+
+// The budget must leave room for the largest things that honest clients send.
+func TestLargeSchemasCompile(t *testing.T) {
+	list := func(n int, format string) string {
+		items := make([]string, n)
+		for i := range items {
+			items[i] = fmt.Sprintf(format, i)
+		}
+		return strings.Join(items, ",")
+	}
+	const address = `{"type":"string","format":"email","maxLength":254,"pattern":"^(?!\\.)(?!.*\\.\\.)[\\w'+.-]+@([a-z0-9-]+\\.)+[a-z]{2,}$"}`
+	for name, schema := range map[string]string{
+		"properties":   `{"properties":{` + list(2000, `"field_%d_name":{"type":"integer","minimum":0,"maximum":9007199254740991}`) + `}}`,
+		"constants":    `{"enum":[` + list(10_000, `"light.room_%d"`) + `]}`,
+		"tagged union": `{"oneOf":[` + list(100, `{"type":"object","required":["op"],"properties":{"op":{"const":%d},"text":{"type":"string"}}}`) + `]}`,
+		"addresses":    `{"properties":{` + list(20, `"to%d":`+address) + `}}`,
+		"long pattern": `{"type":"string","pattern":"^.{1,1000}$"}`,
+		"letters":      `{"type":"string","pattern":"^[\\p{L} ]{1,64}$"}`,
+	} {
+		if _, err := NewCompiler(smallTokens, nil).Compile(Spec{Schema: parse(t, schema)}); err != nil {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }

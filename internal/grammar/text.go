@@ -53,10 +53,15 @@ func (t text) first() (set byteSet) {
 }
 
 func (t text) plainRoom() int {
-	if t.phase == between && (t.rule.ending[t.state] || t.rule.open[t.state] && t.most == unbounded) {
-		return t.most
+	room := t.rule.room[t.state]
+	if t.most != unbounded {
+		room = t.rule.endingRoom[t.state]
 	}
-	return noPlainRoom
+	// With no room this may be the end of a number, which plain characters do follow.
+	if t.phase != between || room == 0 || room != unbounded && t.least > 0 {
+		return noPlainRoom
+	}
+	return min(room, t.most)
 }
 
 func (t text) step(b byte) machine {

@@ -42,7 +42,7 @@ func TestMonitor(t *testing.T) {
 	t.Log("a chat is answered, and shows in the figures")
 	b.submit("#prompt", "Hello!")
 	b.await(`text("#transcript .answer") && text("#transcript small").includes("tok/s") && text("#send") === "Send"`)
-	b.await(`text("#recent").includes("/v1/chat/completions") && text("#acceptance").endsWith("%") && text("#decode-note").includes("average")`)
+	b.await(`text("#recent").includes("/v1/chat/completions") && text("#acceptance").endsWith("%") && text("#decode-note").includes("when busy")`)
 	b.do(chromedp.Click(chromedp.CSS("#think")))
 	b.submit("#prompt", "What is 12 + 30? "+markup)
 	b.await(`document.querySelectorAll("#recent tr").length === 2 && text("#send") === "Send"`)

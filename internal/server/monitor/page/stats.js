@@ -105,7 +105,7 @@ function showSetup(stats) {
 function showTiles({totals, kv, scheduler, lanes, drafter, draft_window}, sample) {
   const tile = (id, value, note) => { show(id, value); show(`${id}-note`, note); };
   const bar = (id, part, whole) => { $(id).style.width = `${100 * part / whole}%`; };
-  const whenBusy = (tokens, seconds) => seconds > 0 ? `${rate(tokens, seconds)} on average when busy` : "nothing yet";
+  const whenBusy = (tokens, seconds) => seconds > 0 ? `${rate(tokens, seconds)} when busy` : "nothing yet";
   tile("decode", rate(sample.decode, 1), whenBusy(totals.decode_tokens, totals.decode_seconds));
   tile("prefill", rate(sample.prefill, 1), whenBusy(totals.prefill_tokens, totals.prefill_seconds));
   tile("acceptance", percent(totals.accepted, totals.drafted), drafter ? `${drafter}, ${draft_window} a round` : "speculation is off");
@@ -120,7 +120,7 @@ function showTiles({totals, kv, scheduler, lanes, drafter, draft_window}, sample
 
 function showRecent(recent) {
   $("recent").replaceChildren(...recent.map(r => row([
-    `${r.sequence}  ${r.route}`, (r.code || r.finish_reason).replaceAll("_", " "),
+    `#${r.sequence} ${r.route}`, (r.code || r.finish_reason).replaceAll("_", " "),
     number(r.prompt_tokens), number(r.cached_tokens), number(r.completion_tokens), duration(r.ttft_seconds),
     rate(r.completion_tokens - 1, r.decode_seconds), percent(r.accepted, r.drafted), duration(r.total_seconds),
   ], r.status ? "error" : "")));
