@@ -143,7 +143,7 @@ func (x *Exchange) notify(method func(Observer, Record)) {
 
 func (x *Exchange) close() {
 	if x.running != nil {
-		x.fail(context.Canceled)
+		_ = x.fail(context.Canceled) // the handler left before the answer ended
 	}
 	if x.sse != nil {
 		x.sse.close()
