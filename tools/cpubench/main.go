@@ -5,7 +5,8 @@
 //	make build && go run ./tools/cpubench -threads 2
 //
 // llama.cpp spends a quarter of a bit more on each weight, and decodes from an
-// empty cache where serve decodes after the prompt.
+// empty cache where serve decodes after the prompt. Build it for the processor at
+// hand (cmake -DGGML_NATIVE=ON): a packaged build may lack AVX2, and is then no peer.
 package main
 
 import (

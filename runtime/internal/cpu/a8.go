@@ -106,3 +106,16 @@ func (w *worker) fillA8Panel(format *a8Format, r *run, at block, ahead int) {
 		k.transpose(&p.scales[first], &p.rowScales[0][0], k.panelRows, a8RowGroups, roundUp(at.columns, 4))
 	}
 }
+
+// spinA8 multiplies an empty panel for a few milliseconds, and returns the
+// operations done.
+func (w *worker) spinA8() int {
+	const rounds = 1 << 12
+	w.tile.a8 = a8Panel{}
+	clear(w.tile.results[:])
+	x, groups := make([]byte, a8RowGroups*a8Columns*unsafe.Sizeof(a8Group{})), a8PanelGroups/w.a8.panelRows
+	for range rounds {
+		w.a8.q4.sum(&w.tile.results[0], 1, &w.tile.a8.codes[0], &w.tile.a8.scales[0], groups, &x[0], 0)
+	}
+	return 2 * rounds * a8Columns * a8PanelGroups * tiledA8.groupSize()
+}

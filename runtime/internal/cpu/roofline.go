@@ -16,7 +16,8 @@ const (
 )
 
 // Roofline implements [backend.Backend]. Its arithmetic is FP32 multiply-adds,
-// which products of quantized weights, done in integers, can outrun.
+// which products in 16-bit integers about match. Once a matrix allows A8, it is
+// the kernel for that, on data in the first-level cache.
 func (b *Backend) Roofline() (roof backend.Roofline, err error) {
 	if b.closed {
 		return roof, errClosed
@@ -41,6 +42,9 @@ func (b *Backend) Roofline() (roof backend.Roofline, err error) {
 		return 8 * share
 	})
 	roof.FLOPsPerSecond = b.bestRate(tasks, func(w *worker, _ int) int { return w.spinFMA(probeRounds) })
+	if b.input.tiles != nil {
+		roof.FLOPsPerSecond = b.bestRate(tasks, func(w *worker, _ int) int { return w.spinA8() })
+	}
 	return roof, temporary.release()
 }
 
