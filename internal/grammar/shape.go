@@ -50,6 +50,8 @@ type property struct {
 type builder struct {
 	budget *budget
 	text   dfa // what a string may hold, where markup rules out some
+	// terse objects that name properties have no others, unless additionalProperties invites them.
+	terse bool
 
 	shapes   map[string]*shape
 	all      []*shape
@@ -183,7 +185,7 @@ func (b *builder) object(c conjunction) *objectShape {
 	}
 	others := c.each(func(s *schema) *schema { return s.other })
 	o.otherKeys, o.otherValues = new(shape), b.shape(others)
-	if others.types() != 0 {
+	if others.types() != 0 && (!b.terse || len(names) == 0 || len(others) > 0) {
 		o.otherKeys = b.otherKeys(keys, names)
 	}
 	return o

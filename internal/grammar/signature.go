@@ -79,6 +79,7 @@ func exactSignatures(work *budget, tool Tool) (all []*signature) {
 		return []*signature{{name: tool.Name}}
 	}
 	b := newBuilder(work, argumentText())
+	b.terse = true
 	for _, o := range b.build(tool.Parameters).objects {
 		if o.least > o.required {
 			refuse("#", "minProperties", "is not supported for a tool's parameters")

@@ -16,6 +16,7 @@ var toolSchemas = map[string]string{
 		"room":{"type":"string","minLength":1,"maxLength":6}, "level":{"type":"integer","minimum":0,"maximum":100},
 		"mode":{"$ref":"#/$defs/mode"}, "fade":{"anyOf":[{"type":"boolean"},{"type":"null"}]}}}`,
 	"note": `{"type":"object","properties":{"text":{"type":"string"}, "tags":{"type":"array","items":{"type":"string"}},
+		"by":{"type":"object","properties":{"id":{"type":"integer"}}},
 		"day":{"type":["string","null"],"format":"date"}, "odd":{"enum":["</parameter>","null",null]}}}`,
 	"ping": `{"type":"object","properties":{}}`,
 }
@@ -54,7 +55,7 @@ func TestToolChoices(t *testing.T) {
 				call("note", "text", "if a<b {\n\n}</function>", "tags", `["x"]`), call("note", "text", "")},
 			texts{call("light", "room", "hall"), call("light", "room", "hall", "level", "101"), call("light", "room", "kitchen", "level", "1"),
 				call("light", "room", "a", "level", "1", "mode", "7"), call("note", "text", "a", "text", "b"), call("note", "text", "<parameter=x>"),
-				call("note", "tags", `["</parameter>"]`), call("ping", "a", "1")}},
+				call("note", "tags", `["</parameter>"]`), call("ping", "a", "1"), call("note", "by", `{"x":1}`)}},
 		{"required", Spec{Tools: loose, MustCall: true}, texts{light, ping + "\n" + ping}, texts{"", "Sure. " + light, call("light")}},
 		{"named", Spec{Tools: loose[2:], MustCall: true, OneCall: true}, texts{ping}, texts{light, ping + "\n" + ping}},
 		{"one call at most", Spec{Tools: loose, OneCall: true}, texts{"No.", call("light", "level", "high")}, texts{ping + "\n" + ping}},
