@@ -23,10 +23,10 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
 	return &urfave.App{
 		Name:      "serve",
 		Usage:     "run a .ninfer artifact on a GPU or a CPU",
-		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench ARTIFACT [flags]",
+		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench|eval ARTIFACT [flags]",
 		Flags:     slices.Concat(httpFlags(), operationsFlags(), deviceFlags(), contextFlags(), conversationFlags(), answerFlags(), refusedFlags()),
 		Action:    serve,
-		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand()},
+		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand(), evalCommand()},
 		Reader:    stdin,
 		Writer:    stdout,
 		ErrWriter: stderr,

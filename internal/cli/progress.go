@@ -18,6 +18,7 @@ const plainInterval = 10 * time.Second
 type Progress struct {
 	out      io.Writer
 	terminal bool
+	unit     string // empty for bytes
 	now      func() time.Time
 
 	mu             sync.Mutex
@@ -30,6 +31,13 @@ type Progress struct {
 // NewProgress returns a Progress that writes to out, normally standard error.
 func NewProgress(out io.Writer) *Progress {
 	return &Progress{out: out, terminal: IsTerminal(out), now: time.Now}
+}
+
+// NewCounter returns a Progress for a job that is counted in another unit, such as "tokens".
+func NewCounter(out io.Writer, unit string) *Progress {
+	p := NewProgress(out)
+	p.unit = unit
+	return p
 }
 
 // Update records that done of a stage's total bytes are finished. Another
@@ -89,7 +97,7 @@ func (p *Progress) start(stage string, total int64) {
 	p.bar = progressbar.NewOptions64(total,
 		progressbar.OptionSetWriter(p.out),
 		progressbar.OptionSetDescription(stage),
-		progressbar.OptionShowBytes(true),
+		progressbar.OptionShowBytes(p.unit == ""),
 		progressbar.OptionUseIECUnits(true),
 		progressbar.OptionShowCount(),
 		progressbar.OptionSetPredictTime(true),
@@ -103,5 +111,12 @@ func (p *Progress) printLine(elapsed time.Duration) {
 	rate := float64(p.done) / elapsed.Seconds()
 	left := time.Duration(float64(p.total-p.done) / rate * float64(time.Second))
 	fmt.Fprintf(p.out, "%s: %.0f%% of %s, %s/s, %s left\n", p.stage,
-		100*float64(p.done)/float64(p.total), FormatSize(p.total), FormatSize(int64(rate)), left.Round(time.Second))
+		100*float64(p.done)/float64(p.total), p.amount(p.total), p.amount(int64(rate)), left.Round(time.Second))
+}
+
+func (p *Progress) amount(n int64) string {
+	if p.unit == "" {
+		return FormatSize(n)
+	}
+	return fmt.Sprintf("%d %s", n, p.unit)
 }
