@@ -39,7 +39,7 @@ lint:
 
 # Rewrites the assembly files from their generators.
 generate:
-	cd tools/asm && $(GO) run ./quant && $(GO) run ./cpu
+	cd tools/asm && $(GO) run ./quant && $(GO) run ./tile && $(GO) run ./cpu
 
 # The committed fatbin is the output of nvcc 12.9.86. Cards that are not listed
 # compile its sm_80 PTX when they first start.
