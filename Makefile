@@ -7,7 +7,7 @@ RECIPE = qwen3_6_27b_a8_mtp_q4q5
 SLIM = -trimpath -ldflags=-s
 
 .PHONY: build install demo test test-real lint generate kernels check-kernels \
-	gpu-binaries gpu-test gpu-bench convert-bench clean
+	gpu-binaries gpu-test gpu-sanitize gpu-bench convert-bench clean
 
 build:
 	$(GO) build $(SLIM) -o bin/ ./cmd/convert ./cmd/serve
@@ -58,11 +58,9 @@ check-kernels:
 
 # A GPU machine without Go uses bin/ and build/gpu/ as `make gpu-binaries` left
 # them on another machine.
-GPU_PACKAGES = $(CUDA) runtime/engine internal/server/host
+GPU_PACKAGES = $(CUDA) runtime/internal/model runtime/engine internal/server/host
 GPU_PREREQUISITE = $(if $(shell command -v $(GO)),gpu-binaries)
 BENCH_DIR ?= /dev/shm
-BENCH_ARTIFACT = $(BENCH_DIR)/ninferkit-bench-27b.ninfer
-BENCH_FLAGS ?= --prompt-tokens 512,7680
 
 gpu-binaries: build
 	$(GO) test -c $(SLIM) -o build/gpu/ $(addprefix ./,$(GPU_PACKAGES))
@@ -70,11 +68,15 @@ gpu-binaries: build
 gpu-test: $(GPU_PREREQUISITE)
 	set -e; for name in $(notdir $(GPU_PACKAGES)); do NINFER_REQUIRE_GPU=1 build/gpu/$$name.test $(TEST_FLAGS); done
 
-# Needs 16 GB in BENCH_DIR for a model of the 27B's geometry with random weights.
+# Needs compute-sanitizer from the CUDA toolkit. The two launch plans cover both routes.
+gpu-sanitize: $(GPU_PREREQUISITE)
+	set -e; for tool in memcheck racecheck; do \
+		NINFER_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			build/gpu/cuda.test -test.short -test.run 'Conformance/(this|170HX)'; \
+	done
+
 gpu-bench: $(GPU_PREREQUISITE)
-	trap 'rm -f "$(BENCH_ARTIFACT)" "$(BENCH_ARTIFACT).conversion.json"' EXIT; \
-	bin/convert --model synth:testdata/configs/qwen3.6-27b/config.json --recipe $(RECIPE) --out "$(BENCH_ARTIFACT)" --force && \
-	bin/serve bench "$(BENCH_ARTIFACT)" --device cuda $(BENCH_FLAGS)
+	tools/gpubench/run "$(BENCH_DIR)"
 
 # Needs llama.cpp's llama-quantize on the PATH and 7 GB in BENCH_DIR.
 convert-bench: build

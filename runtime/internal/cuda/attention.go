@@ -11,24 +11,30 @@ import (
 var (
 	kernelAppend = declareKernel("attend_append")
 	kernelMerge  = declareKernel("attend_merge")
-	// By padded head size.
-	kernelsAttend = map[int32]kernel{
-		64:  declareKernel("attend_64"),
-		128: declareKernel("attend_128"),
-		256: declareKernel("attend_256"),
-	}
-	kernelsAttendHopper = map[int32]kernel{
-		128: declareKernel("attend_hopper_128"),
-		256: declareKernel("attend_hopper_256"),
-	}
+
+	attendNarrow   = attendRoute{declareHeadSizes("attend_narrow", 64, 128, 256), 32, keyTile}
+	attendPortable = attendRoute{declareHeadSizes("attend", 64, 128, 256), 64, keyTile}
+	attendHopper   = attendRoute{declareHeadSizes("attend_hopper", 128, 256), 128, backend.PageTokens}
 )
 
+// An attendRoute is one of the flash attention kernels.
+type attendRoute struct {
+	kernels    map[int]kernel // by padded head size
+	rows, keys int            // that a block takes, and takes at a time
+}
+
+func declareHeadSizes(name string, sizes ...int) map[int]kernel {
+	kernels := map[int]kernel{}
+	for _, size := range sizes {
+		kernels[size] = declareKernel(fmt.Sprintf("%s_%d", name, size))
+	}
+	return kernels
+}
+
 const (
-	maxHeadDim       = 256
-	maxSplits        = 64
-	keyTile          = 32
-	attendRows       = 64
-	hopperAttendRows = 128
+	maxHeadDim = 256
+	maxSplits  = 64
+	keyTile    = 32
 	// Steps up to this wide all get the same splits, and so the same sums.
 	fullySplitColumns = 16
 )
@@ -72,8 +78,8 @@ func (b *Backend) NewAttention(spec backend.AttentionSpec) (backend.Attention, e
 	partials := spec.Heads * max(b.limits.Columns, min(b.limits.Columns, fullySplitColumns)*splits)
 
 	return create(b, func() *attentionArgs {
-		b.reserve(&b.workspace.queries, b.limits.Columns*spec.Heads*paddedDim*2)
-		b.reserve(&b.workspace.partialSums, partials*paddedDim*4)
+		b.reserve(&b.workspace.staged, b.limits.Columns*spec.Heads*paddedDim*2)
+		b.reserve(&b.workspace.columns, partials*paddedDim*4)
 		b.reserve(&b.workspace.partialWeights, partials*8)
 		layer := &attentionArgs{
 			queryNorm: upload(b, spec.QueryNorm.Weight), queryEps: spec.QueryNorm.Eps,
@@ -95,7 +101,7 @@ func (b *Backend) attentionFor(in backend.Buffer, layer backend.Attention) atten
 	args, w := *layer.(*attentionArgs), &b.workspace
 	args.step = b.step.stepArgs
 	args.in, args.inStride = in.(*buffer).at, int32(in.(*buffer).stride)
-	args.queries, args.partialSums, args.partialWeights = w.queries.at, w.partialSums.at, w.partialWeights.at
+	args.queries, args.partialSums, args.partialWeights = w.staged.at, w.columns.at, w.partialWeights.at
 	return args
 }
 
@@ -116,28 +122,36 @@ func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	args.out, args.outStride = out.(*buffer).at, int32(out.(*buffer).stride)
 	heads, kvHeads, dim := int(args.heads), int(args.kvHeads), int(args.paddedDim)
 	rows := b.longestSpan() * heads / kvHeads
+	// A warp has 16 rows, and the block's queries lie in shared memory.
+	route := attendPortable
+	threads, ownBytes := 2*route.rows, route.rows*dim*2
+	if shape.Columns <= maxGraphColumns || b.longestSpan() <= backend.MaxTentative {
+		// A warp has 64 values of each row, and 2 KB for its part of the scores.
+		route, threads, ownBytes = attendNarrow, dim/2, dim/64*2048
+	}
 	if shape.Columns > fullySplitColumns {
 		// Split only as far as it takes to occupy the card, and as the workspace allows.
-		blocks := ceilDiv(rows, attendRows) * kvHeads * shape.Spans
+		blocks := ceilDiv(rows, route.rows) * kvHeads * shape.Spans
 		args.splits = max(1, min(args.splits*fullySplitColumns/int32(shape.Columns), int32(ceilDiv(2*b.card.multiprocessors, blocks))))
+	}
+	if _, ok := attendHopper.kernels[dim]; ok && b.card.hopper && args.splits == 1 && b.longestSpan() > maxNarrowColumns {
+		route = attendHopper
+		threads, ownBytes = 2*route.rows, route.rows*dim*2+swizzleAlignment
 	}
 
 	b.appendHeads(args)
-	if k, ok := kernelsAttendHopper[args.paddedDim]; ok && b.card.hopper && args.keys.coding == codingBF16 &&
-		args.splits == 1 && shape.Columns > maxNarrowColumns {
-		launch(b, k, grid{
-			x: ceilDiv(rows, hopperAttendRows), y: kvHeads, z: shape.Spans,
-			threads: 8 * warpThreads, sharedBytes: (hopperAttendRows+4*backend.PageTokens)*dim*2 + swizzleAlignment,
-		}, args)
-	} else {
-		secondStage := 2 * keyTile * dim * 2
-		if args.keys.coding != codingBF16 {
-			secondStage = 2 * int(args.keys.tileBytes+args.values.tileBytes)
-		}
-		launch(b, kernelsAttend[args.paddedDim], grid{
-			x: ceilDiv(rows, attendRows), y: kvHeads * int(args.splits), z: shape.Spans,
-			threads: 4 * warpThreads, sharedBytes: (attendRows+2*keyTile)*dim*2 + secondStage,
-		}, args)
-	}
+	launch(b, route.kernels[dim], grid{
+		x: ceilDiv(rows, route.rows), y: kvHeads * int(args.splits), z: shape.Spans,
+		threads: threads, sharedBytes: args.streamBytes(route.keys) + ownBytes,
+	}, args)
 	launch(b, kernelMerge, grid{x: shape.Columns, y: heads, threads: dim}, args)
+}
+
+// streamBytes returns the shared memory of a KeyStream; see key_stream.cuh.
+func (layer *attentionArgs) streamBytes(keys int) int {
+	stage := 2 * keys * int(layer.paddedDim) * 2
+	if layer.keys.coding == codingBF16 {
+		return 2 * stage
+	}
+	return stage + 2*keys/keyTile*int(layer.keys.tileBytes+layer.values.tileBytes)
 }

@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			open := func(limits backend.Limits) (backend.Backend, error) { return New(limits, tt.options) }
-			conformance.Run(t, open, conformance.Options{Precision: conformance.BF16, Large: tt.large && !testing.Short(), Brief: testing.Short()})
+			conformance.Run(t, open, conformance.Options{Precision: conformance.BF16, Large: tt.large && !testing.Short(), Minimal: testing.Short()})
 		})
 	}
 }

@@ -25,8 +25,11 @@ func cachesOf(t backend.CacheType, dim int) (keys, values cache) {
 	const scaleGroup = 64
 	describe := func(c coding, rotation int) cache {
 		rowBytes, scaleBytes := dim*(int(c)%32)/8, dim/scaleGroup*2
-		if c == codingBF16 {
+		switch c {
+		case codingBF16:
 			scaleBytes = 0
+		case codingFP8:
+			scaleBytes = 2
 		}
 		return cache{coding: c, rotation: int32(rotation), rowBytes: int32(rowBytes), tileBytes: int32(keyTile * (rowBytes + scaleBytes))}
 	}

@@ -99,6 +99,18 @@ func newCard(ordinal, driverVersion int) (*card, error) {
 	return c, nil
 }
 
+// sharedPercent returns how much of an SM's fast memory is to be shared memory.
+// Kernels share an SM only if they agree on that. Hopper can spare some as L1 for
+// activations, and still hold two blocks of attention.
+func (c *card) sharedPercent() int {
+	const wanted = 162 << 10
+	return min(100, 100*wanted/c.sharedBytes)
+}
+
+// wholeSM returns the shared memory that keeps two blocks off one SM. Blocks that
+// start early would otherwise pair up on the first SMs to fall free.
+func (c *card) wholeSM() int { return c.sharedBytes/2 + 1024 }
+
 // loadKernels returns the architecture that the loaded code was written for.
 func (c *card) loadKernels(d *calls) int {
 	var module uintptr
@@ -115,8 +127,7 @@ func (c *card) loadKernels(d *calls) int {
 		d.call(cuFuncGetAttribute, uintptr(unsafe.Pointer(&architecture)), functionPTXVersion, function)
 		d.call(cuFuncGetAttribute, uintptr(unsafe.Pointer(&staticShared)), functionStaticShared, function)
 		d.call(cuFuncSetAttribute, function, functionDynamicShared, uintptr(c.sharedBytes-int(staticShared)))
-		// Kernels share an SM only if they agree on how its memory is divided.
-		d.call(cuFuncSetAttribute, function, functionSharedCarveout, 100)
+		d.call(cuFuncSetAttribute, function, functionSharedCarveout, uintptr(c.sharedPercent()))
 		c.functions = append(c.functions, function)
 	}
 	runtime.KeepAlive(image)

@@ -58,7 +58,11 @@ func (b *Backend) Normalize(out backend.Buffer, offset int, x backend.Buffer, n 
 
 func (b *Backend) normalize(out target, width int, x *buffer, handle backend.Norm) {
 	n, _ := handle.(norm) // no norm is the zero value
-	launchColumns(b, kernelNorm, x, normArgs{out, x.at, n.weight, n.bias, int32(x.width), int32(width), n.eps})
+	launchColumns(b, kernelNorm, x, n.of(x, out, width))
+}
+
+func (n norm) of(x *buffer, out target, width int) normArgs {
+	return normArgs{out, x.at, n.weight, n.bias, int32(x.width), int32(width), n.eps}
 }
 
 // operandOf returns norm(x) as the input of a product.
@@ -67,8 +71,8 @@ func (b *Backend) operandOf(x *buffer, n backend.Norm) pointer {
 		return x.at
 	}
 	width := roundUp(x.width, operandMultiple)
-	b.normalize(target{b.workspace.normed.at, int32(width), 1}, width, x, n)
-	return b.workspace.normed.at
+	b.normalize(target{b.workspace.columns.at, int32(width), 1}, width, x, n)
+	return b.workspace.columns.at
 }
 
 // NewVector implements [backend.Memory].

@@ -157,7 +157,7 @@ func (b *Backend) newMatrix(sides ...[]stretch) *matrix {
 	m.wide = planWide(m.segments, b.card.wideRoute())
 
 	columns := max(b.limits.Columns, b.limits.Outputs)
-	b.reserve(&b.workspace.normed, columns*m.width*2)
+	b.reserve(&b.workspace.columns, columns*m.width*2)
 	b.reserve(&b.workspace.staged, roundUp(columns, wideColumns)*m.width*2)
 	return m
 }

@@ -3,9 +3,12 @@ package cuda
 import "ninferkit/runtime/internal/backend"
 
 var (
-	kernelNarrow8  = declareKernel("product_narrow_8")
-	kernelNarrow16 = declareKernel("product_narrow_16")
-	kernelSwiGLU   = declareKernel("swiglu")
+	// For up to 8 columns, and for more.
+	kernelsNarrow       = [2]kernel{declareKernel("product_narrow_8"), declareKernel("product_narrow_16")}
+	kernelsNarrowHopper = [2]kernel{declareKernel("product_narrow_hopper_8"), declareKernel("product_narrow_hopper_16")}
+	kernelNarrowNorm    = declareKernel("product_narrow_hopper_norm")
+
+	kernelSwiGLU = declareKernel("swiglu")
 )
 
 // An epilogue says what becomes of a product; see product.cuh.
@@ -29,6 +32,7 @@ type (
 		result                                         result
 		in                                             pointer
 		inStride, columns, rowBlocks, warpBytes        int32
+		norm                                           normArgs
 		experts, columnBlocks, columnBlockCount, picks pointer
 		expertBytes                                    uint64
 		picksPerInput                                  int32
@@ -49,25 +53,38 @@ type swigluArgs struct {
 
 // NormProject implements [backend.Stages].
 func (b *Backend) NormProject(out, x backend.Buffer, n backend.Norm, w backend.Matrix) {
-	b.multiply(out.(*buffer), w.(*matrix), b.operandOf(x.(*buffer), n), epilogueStore)
+	b.normMultiply(out.(*buffer), w.(*matrix), x.(*buffer), n, epilogueStore)
 }
 
 // NormSwiGLU implements [backend.Stages].
 func (b *Backend) NormSwiGLU(out, x backend.Buffer, n backend.Norm, w backend.GatedMatrix) {
 	product, m := out.(*buffer), w.(*gatedMatrix)
-	operand := b.operandOf(x.(*buffer), n)
 	if m.fused {
-		b.multiply(product, m.matrix, operand, epilogueSwiGLU)
+		b.normMultiply(product, m.matrix, x.(*buffer), n, epilogueSwiGLU)
 		return
 	}
 	halves := &buffer{kind: backend.PerColumn, at: b.workspace.gateUp.at, stride: m.rows}
-	b.multiply(halves, m.matrix, operand, epilogueStore)
+	b.normMultiply(halves, m.matrix, x.(*buffer), n, epilogueStore)
 	launchColumns(b, kernelSwiGLU, product, swigluArgs{halves.at, product.at, int32(product.width), int32(product.stride)})
 }
 
 // AddProjection implements [backend.Stages].
 func (b *Backend) AddProjection(x backend.Buffer, w backend.Matrix, in backend.Buffer) {
 	b.multiply(x.(*buffer), w.(*matrix), in.(*buffer).at, epilogueAdd)
+}
+
+// normMultiply multiplies norm(x), in one launch where that is quicker. The bits
+// are the same either way.
+func (b *Backend) normMultiply(out *buffer, m *matrix, x *buffer, handle backend.Norm, finish epilogue) {
+	const maxHeldWidth = 5120
+	n, _ := handle.(norm)
+	if !b.card.hopper || b.columnsOf(x) != 1 || b.step.shape.A8 || n.weight == 0 || n.bias != 0 || m.width > maxHeldWidth {
+		b.multiply(out, m, b.operandOf(x, handle), finish)
+		return
+	}
+	b.multiplyNarrow(productArgs{
+		result: result{out.at, int32(out.stride), finish}, columns: 1, norm: n.of(x, target{}, m.width),
+	}, m.narrow)
 }
 
 func (b *Backend) multiply(out *buffer, m *matrix, operand pointer, finish epilogue) {
@@ -88,16 +105,20 @@ func (b *Backend) multiply(out *buffer, m *matrix, operand pointer, finish epilo
 }
 
 func (b *Backend) multiplyNarrow(args productArgs, launches []productLaunch) {
-	k, sets := kernelNarrow8, 1
-	if args.columns > 8 {
-		k, sets = kernelNarrow16, 2
+	sets := min(ceilDiv(int(args.columns), 8), 2)
+	k := kernelsNarrow[sets-1]
+	switch {
+	case args.norm.x != 0:
+		k = kernelNarrowNorm
+	case b.card.hopper:
+		k = kernelsNarrowHopper[sets-1]
 	}
 	for i := range launches {
 		l := &launches[i]
 		warpBytes := l.ringBytes + sets*partBytes
 		args.segments, args.warpBytes = l.segments, int32(warpBytes)
 		launch(b, k, grid{
-			x: ceilDiv(int(args.columns), 16), y: l.blocks, threads: l.warps * warpThreads, sharedBytes: max(l.warps*warpBytes, l.claimBytes),
+			x: ceilDiv(int(args.columns), 16), y: l.blocks, threads: l.warps * warpThreads, sharedBytes: max(l.warps*warpBytes+2*int(args.norm.width), b.card.wholeSM()),
 		}, args)
 	}
 }

@@ -9,6 +9,7 @@ const (
 	// beat a wide kernel, whose few blocks would leave most SMs idle.
 	maxNarrowColumns = 64
 	maxNarrowWarps   = 16
+	bulkRingBytes    = 128 + 6528
 	partBytes        = warpThreads * 16 // a warp's partial sums for 8 columns
 
 	wideColumns      = 128
@@ -58,9 +59,6 @@ type productLaunch struct {
 	// Of a narrow launch.
 	warps     int
 	ringBytes int // per warp
-	// A block claims at least this much shared memory, over half of an SM's. Blocks
-	// that start early would otherwise pair up on the first SMs to fall free.
-	claimBytes int
 }
 
 func (l *productLaunch) assign(segments []segment, blocks func(i int) int) {
@@ -71,7 +69,7 @@ func (l *productLaunch) assign(segments []segment, blocks func(i int) int) {
 	}
 }
 
-// ringBytes returns the size of a warp's ring; see kRingStages in narrow.cuh.
+// ringBytes returns the size of a warp's ring; see kRingStages in ring.cuh.
 func ringBytes(segments []segment) (bytes int) {
 	for _, s := range segments {
 		stages := 4
@@ -92,7 +90,10 @@ func ringBytes(segments []segment) (bytes int) {
 // with the most bytes to read has as few as possible. The plan does not depend on
 // the number of columns, and so neither does a column's result.
 func planNarrow(segments []segment, c *card) productLaunch {
-	l := productLaunch{ringBytes: ringBytes(segments), claimBytes: c.sharedBytes/2 + 1024}
+	l := productLaunch{ringBytes: ringBytes(segments)}
+	if c.hopper {
+		l.ringBytes = bulkRingBytes
+	}
 	l.warps = min(maxNarrowWarps, c.sharedBytes/(l.ringBytes+2*partBytes))
 
 	blocks := slices.Repeat([]int{1}, len(segments))

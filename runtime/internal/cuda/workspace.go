@@ -2,13 +2,13 @@ package cuda
 
 // workspace is scratch memory that all layers share. Loading sizes it.
 type workspace struct {
-	normed scratch // the operand between a norm and its product
-	staged scratch // an operand laid out for a wide product
-	gateUp scratch // the two halves of an unfused SwiGLU
+	// A product and a mixer never run at once, so they share two areas.
+	columns scratch // a normed operand; attention's partial sums; DeltaNet's vectors
+	staged  scratch // an operand laid out for a wide product; attention's queries
 
-	queries, partialSums, partialWeights scratch
-	deltaVectors, deltaGates             scratch
-	sliceKeys, candidates, running       scratch
+	gateUp                         scratch // the two halves of an unfused SwiGLU
+	partialWeights, deltaChunks    scratch
+	sliceKeys, candidates, running scratch
 
 	experts map[expertsShape]*expertsWorkspace
 }

@@ -26,8 +26,9 @@ DEVICE void store_in_cache(const Cache& cache, size_t tile, int token, float x) 
     return;
   }
   const bool fp8 = cache.coding == kCacheFP8;
+  const int group = fp8 ? blockDim.x : kScaleGroup;
   const float limit = fp8 ? 448 : cache.coding == kCacheInt8 ? 127 : 7;
-  float exact = largest_of_run(x, fp8 ? blockDim.x : kScaleGroup) / limit;
+  float exact = largest_of_run(x, group) / limit;
   if (fp8 && exact > 0) exact = fmaxf(exact, 0x1p-24f);
   const __half scale = __float2half_rn(fminf(exact, 65504));
   const float scaled = __half2float(scale) > 0 ? fmaxf(-limit, fminf(limit, x * (1 / __half2float(scale)))) : 0;
@@ -37,7 +38,7 @@ DEVICE void store_in_cache(const Cache& cache, size_t tile, int token, float x) 
   if (cache.coding != kCacheInt4) row[d] = code;
   else if (d % 2 == 0) row[d / 2] = (code & 15) | neighbour << 4;
   __half* scales = reinterpret_cast<__half*>(row + (kKeyTile - token) * cache.row_bytes);
-  if (d % kScaleGroup == 0) scales[(token * blockDim.x + d) / kScaleGroup] = scale;
+  if (d % group == 0) scales[(token * blockDim.x + d) / group] = scale;
 }
 
 KERNEL __launch_bounds__(kMaxHeadDim) attend_append(const __grid_constant__ AttentionArgs args) {

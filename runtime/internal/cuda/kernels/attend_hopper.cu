@@ -1,11 +1,10 @@
 // attend_hopper_128, attend_hopper_256: the flash attention of flash.cuh with
-// wgmma, for prefill over a BF16 cache on sm_90a. It takes a page of keys at a
+// wgmma, for prefill on sm_90a. It takes a page of keys at a
 // time, in a single split.
 //
 // Launch: 2 warpgroups of 64 rows. Bound by the tensor cores.
 
-#include "flash.cuh"
-#include "hopper.cuh"
+#include "key_stream.cuh"
 
 constexpr int kHopperAttendThreads = 8 * kWarp;
 constexpr int kHopperAttendRows = 128;
@@ -16,31 +15,14 @@ DEVICE void attend_hopper(const AttentionArgs& args) {
   using Queries = SharedRows<kHopperAttendRows, kDim>;
   using Page = SharedRows<kPageTokens, kDim>;
   const Queries queries{swizzle_aligned(shared)};
-  const auto keys = [&](int stage) { return Page{queries.address + Queries::kBytes + 2 * stage * Page::kBytes}; };
-  const auto values = [&](int stage) { return Page{keys(stage).address + Page::kBytes}; };
-
+  const KeyStream<kDim, kPageTokens, kHopperAttendThreads> stream(args, shared + (queries.address - shared_address(shared)) + Queries::kBytes);
   const QueryBlock<kHopperAttendRows> block(args);
-  wait_for_previous();
-  if (block.rows <= 0) return;
-  int first_key = block.keys.first / kPageTokens * kPageTokens;
-  size_t tile = block.tile_of(first_key);
-  const auto fetch = [&](int key, int stage) {
-    block.template fetch_keys<kHopperAttendThreads>(keys(stage), values(stage), tile, key);
-    commit_copies();
-    tile = block.tile_of(key + kPageTokens);
-  };
-  RunningAttention<kDim, kPageTokens> state(block);
+  RunningAttention<kDim, kPageTokens> state(block, 16 * warp_id());
   const uint64_t own_queries = matrix_descriptor(queries.address + warp_id() / 4 * 64 * 128);
 
-  block.template fetch_queries<kHopperAttendThreads>(queries);
-  fetch(first_key, 0);
-  for (int stage = 0; first_key <= block.keys.last; first_key += kPageTokens, stage ^= 1) {
-    wait_for_copies<0>();
-    publish_shared();
-    __syncthreads();
-
+  const auto add_page = [&](Page keys, Page values, int first_key, auto fetch_next) {
     float score[kPageTokens / 8][4] = {};
-    const uint64_t these_keys = matrix_descriptor(keys(stage).address);
+    const uint64_t these_keys = matrix_descriptor(keys.address);
     pin(score);
     run_warpgroup_products(
         [&] {
@@ -50,14 +32,12 @@ DEVICE void attend_hopper(const AttentionArgs& args) {
                              these_keys + step / 4 * Page::kSlabBytes / 16 + step % 4 * 2);
           }
         },
-        [&] {
-          if (first_key + kPageTokens <= block.keys.last) fetch(first_key + kPageTokens, stage ^ 1);
-        });
+        fetch_next);
     pin(score);
 
     uint32_t weights[kPageTokens / 16][4];
     state.soften(weights, score, first_key, args.score_scale);
-    const uint64_t these_values = matrix_descriptor(values(stage).address, Page::kSlabBytes);
+    const uint64_t these_values = matrix_descriptor(values.address, Page::kSlabBytes);
     pin(weights), pin(state.sum);
     run_warpgroup_products([&] {
 #pragma unroll
@@ -67,8 +47,8 @@ DEVICE void attend_hopper(const AttentionArgs& args) {
       }
     });
     pin(state.sum);
-  }
-  state.write(block);
+  };
+  if (stream.template run<true>(block, [&] { block.template fetch_queries<kHopperAttendThreads>(queries); }, add_page)) state.write(block, 0);
 #endif
 }
 

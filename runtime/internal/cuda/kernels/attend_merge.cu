@@ -33,12 +33,29 @@ KERNEL attend_merge(const __grid_constant__ AttentionArgs args) {
   const float factor[2] = {fast_exp2(mine[0].x - top), fast_exp2(mine[1].x - top)};
   const float weight = lane_sum(factor[0] * mine[0].y + factor[1] * mine[1].y);
 
-  const float* sums = args.partial_sums + first * args.padded_dim + d;
-  float sum = 0;
-#pragma unroll 16
-  for (int i = 0; i < used; i++) {
-    sum = fmaf(__shfl_sync(kAllLanes, i < kWarp ? factor[0] : factor[1], i), sums[split(i) * args.padded_dim], sum);
+  // A thread adds up four values of every fourth split, so that few loads follow one another.
+  __shared__ float4 shares[kMaxHeadDim];
+  const int vectors = blockDim.x / 4;
+  const float4* sums = reinterpret_cast<const float4*>(args.partial_sums + first * args.padded_dim) + d % vectors;
+  float4 share = {};
+  for (int batch = 0; batch < used; batch += kWarp) {
+    float4 partial[kWarp / 4];
+#pragma unroll
+    for (int j = 0; j < kWarp / 4; j++) {
+      const int i = batch + 4 * j + d / vectors;
+      partial[j] = i < used ? sums[split(i) * vectors] : float4{};
+    }
+#pragma unroll
+    for (int j = 0; j < kWarp / 4; j++) {
+      const float f = __shfl_sync(kAllLanes, batch ? factor[1] : factor[0], 4 * j + d / vectors);
+      share = {fmaf(f, partial[j].x, share.x), fmaf(f, partial[j].y, share.y), fmaf(f, partial[j].z, share.z), fmaf(f, partial[j].w, share.w)};
+    }
   }
+  shares[d] = share;
+  __syncthreads();
+  float sum = 0;
+#pragma unroll
+  for (int part = 0; part < 4; part++) sum += reinterpret_cast<const float*>(shares + part * vectors)[d];
   const float result = hadamard(sum / weight, args.values.rotation);
   if (d < args.head_dim) args.out[size_t(blockIdx.x) * args.out_stride + head * args.head_dim + d] = result * gate;
 }

@@ -1,5 +1,5 @@
-// What the Gated DeltaNet kernels share: the state, and the arithmetic of one
-// token. Smaller heads and fewer taps are padded with zeros.
+// What the Gated DeltaNet kernels share: the state, the gates and the output.
+// Smaller heads and fewer taps are padded with zeros.
 #pragma once
 
 #include "device.cuh"
@@ -21,6 +21,17 @@ struct DeltaState {
   float records[kMaxTentative][kDeltaChannels + 4];
 };
 
+constexpr int kChunkTokens = 16;
+
+// What the chunked form needs of some tokens that does not depend on the state.
+// G is the running sum of their log decays, and M[i][j] = exp(G[i] - G[j]) for j <= i.
+struct DeltaChunk {
+  float solve[kChunkTokens][kChunkTokens];  // (I + beta * strictly lower(M * K K^T))^-1 * beta
+  float mix[kChunkTokens][kChunkTokens];    // M * Q K^T
+  float since_start[kChunkTokens];          // exp(G)
+  float until_end[kChunkTokens];            // exp(G[last] - G)
+};
+
 struct DeltaArgs {
   Step step;
   const float* in;           // [columns, query | key | value | z | a | b]
@@ -30,7 +41,7 @@ struct DeltaArgs {
   const float2* decay;       // [value_heads]: -exp(a_log), dt_bias
   const float* norm;         // [value_dim]
   float* vectors;            // long spans: [columns, queries | keys | values, kDeltaDim]
-  float4* gates;             // long spans: [columns, value_heads]: decay, beta
+  DeltaChunk* chunks;        // long spans: [chunks, value_heads]
   int key_heads, key_dim, value_heads, value_dim;
   int in_stride, out_stride;
   float eps;
@@ -50,9 +61,9 @@ DEVICE int channel_of(const DeltaArgs& args, int head, int role, int d) {
 // Where a head's a is in a column of the input; its b is value_heads further on.
 DEVICE int gate_channel(const DeltaArgs& args, int head) { return args.channels + args.value_heads * args.value_dim + head; }
 
-DEVICE float4 compute_gates(float2 decay, float a, float b) {
-  const float x = a + decay.y;
-  return make_float4(expf(decay.x * (x > 20 ? x : log1pf(expf(x)))), sigmoid(b), 0, 0);
+DEVICE float log_decay(const DeltaArgs& args, int head, float a) {
+  const float x = a + args.decay[head].y;
+  return args.decay[head].x * (x > 20 ? x : log1pf(expf(x)));
 }
 
 DEVICE float dot(float4 a, float4 b, float sum) { return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum)))); }
@@ -61,57 +72,6 @@ DEVICE float dot(float4 a, float4 b, float sum) { return fmaf(a.w, b.w, fmaf(a.z
 DEVICE float l2_factor(const DeltaArgs& args, int role, float lane_squares) {
   return (role == kQuery ? rsqrtf(args.key_dim) : 1.0f) * rsqrtf(lane_sum(lane_squares) + 1e-6f);
 }
-
-// A thread's share of S: 16 values of each of two rows, which 8 lanes share.
-struct StateRows {
-  static constexpr int kLanes = 8, kVectors = kDeltaDim / 4 / kLanes;
-  float4 s[2][kVectors];
-
-  static DEVICE int row() { return threadIdx.x / kLanes * 2; }
-  static DEVICE int part() { return threadIdx.x % kLanes; }
-
-  DEVICE void load(const float* rows, bool zero) {
-#pragma unroll
-    for (int i = 0; i < 2 * kVectors; i++) {
-      s[i % 2][i / 2] = zero ? float4{} : reinterpret_cast<const float4*>(rows + (row() + i % 2) * kDeltaDim)[i / 2 * kLanes + part()];
-    }
-  }
-
-  DEVICE void store(float* rows) const {
-#pragma unroll
-    for (int i = 0; i < 2 * kVectors; i++) reinterpret_cast<float4*>(rows + (row() + i % 2) * kDeltaDim)[i / 2 * kLanes + part()] = s[i % 2][i / 2];
-  }
-
-  // Takes in one token. Even lanes get the output of the first row, odd ones of the second.
-  DEVICE float advance(const float* query, const float* key, const float* value, float4 gates) {
-    const float4* q = reinterpret_cast<const float4*>(query) + part();
-    float4 k[kVectors];
-    float recalled[2][2] = {}, change[2], out[2][2] = {};
-#pragma unroll
-    for (int i = 0; i < kVectors; i++) {
-      k[i] = reinterpret_cast<const float4*>(key)[i * kLanes + part()];
-#pragma unroll
-      for (int r = 0; r < 2; r++) recalled[r][i % 2] = dot(s[r][i], k[i], recalled[r][i % 2]);
-    }
-#pragma unroll
-    for (int r = 0; r < 2; r++) change[r] = gates.y * fmaf(-gates.x, lane_sum<kLanes>(recalled[r][0] + recalled[r][1]), value[row() + r]);
-#pragma unroll
-    for (int i = 0; i < kVectors; i++) {
-      const float4 q_i = q[i * kLanes];
-#pragma unroll
-      for (int r = 0; r < 2; r++) {
-        float4& v = s[r][i];
-        v.x = fmaf(change[r], k[i].x, gates.x * v.x), v.y = fmaf(change[r], k[i].y, gates.x * v.y);
-        v.z = fmaf(change[r], k[i].z, gates.x * v.z), v.w = fmaf(change[r], k[i].w, gates.x * v.w);
-        out[r][i % 2] = dot(v, q_i, out[r][i % 2]);
-      }
-    }
-    const float first = out[0][0] + out[0][1], second = out[1][0] + out[1][1];
-    float mine = (part() % 2 ? second : first) + __shfl_xor_sync(kAllLanes, part() % 2 ? first : second, 1);
-    mine += __shfl_xor_sync(kAllLanes, mine, 2);
-    return mine + __shfl_xor_sync(kAllLanes, mine, 4);
-  }
-};
 
 // One warp writes norm(o) * silu(z) for a token's head.
 DEVICE void write_output(const float* o, const DeltaArgs& args, size_t column, int head) {

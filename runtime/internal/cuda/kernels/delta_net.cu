@@ -11,13 +11,64 @@
 
 #include "delta.cuh"
 
+// A thread's share of S: 16 values of each of two rows, which 8 lanes share.
+struct StateRows {
+  static constexpr int kLanes = 8, kVectors = kDeltaDim / 4 / kLanes;
+  float4 s[2][kVectors];
+
+  static DEVICE int row() { return threadIdx.x / kLanes * 2; }
+  static DEVICE int part() { return threadIdx.x % kLanes; }
+
+  DEVICE void load(const float* rows, bool zero) {
+#pragma unroll
+    for (int i = 0; i < 2 * kVectors; i++) {
+      s[i % 2][i / 2] = zero ? float4{} : reinterpret_cast<const float4*>(rows + (row() + i % 2) * kDeltaDim)[i / 2 * kLanes + part()];
+    }
+  }
+
+  DEVICE void store(float* rows) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kVectors; i++) reinterpret_cast<float4*>(rows + (row() + i % 2) * kDeltaDim)[i / 2 * kLanes + part()] = s[i % 2][i / 2];
+  }
+
+  // Takes in one token. Even lanes get the output of the first row, odd ones of the second.
+  DEVICE float advance(const float* query, const float* key, const float* value, float decay, float beta) {
+    const float4* q = reinterpret_cast<const float4*>(query) + part();
+    float4 k[kVectors];
+    float recalled[2][2] = {}, change[2], out[2][2] = {};
+#pragma unroll
+    for (int i = 0; i < kVectors; i++) {
+      k[i] = reinterpret_cast<const float4*>(key)[i * kLanes + part()];
+#pragma unroll
+      for (int r = 0; r < 2; r++) recalled[r][i % 2] = dot(s[r][i], k[i], recalled[r][i % 2]);
+    }
+#pragma unroll
+    for (int r = 0; r < 2; r++) change[r] = beta * fmaf(-decay, lane_sum<kLanes>(recalled[r][0] + recalled[r][1]), value[row() + r]);
+#pragma unroll
+    for (int i = 0; i < kVectors; i++) {
+      const float4 q_i = q[i * kLanes];
+#pragma unroll
+      for (int r = 0; r < 2; r++) {
+        float4& v = s[r][i];
+        v.x = fmaf(change[r], k[i].x, decay * v.x), v.y = fmaf(change[r], k[i].y, decay * v.y);
+        v.z = fmaf(change[r], k[i].z, decay * v.z), v.w = fmaf(change[r], k[i].w, decay * v.w);
+        out[r][i % 2] = dot(v, q_i, out[r][i % 2]);
+      }
+    }
+    const float first = out[0][0] + out[0][1], second = out[1][0] + out[1][1];
+    float mine = (part() % 2 ? second : first) + __shfl_xor_sync(kAllLanes, part() % 2 ? first : second, 1);
+    mine += __shfl_xor_sync(kAllLanes, mine, 2);
+    return mine + __shfl_xor_sync(kAllLanes, mine, 4);
+  }
+};
+
 constexpr int kDeltaThreads = kDeltaDim / 2 * StateRows::kLanes;
 constexpr int kDeltaBatch = 8;
 
 struct DeltaBatch {
   float qkv[kDeltaBatch][3][kDeltaDim];
   float out[kDeltaBatch][kDeltaDim];
-  float4 gates[kDeltaBatch];
+  float decay[kDeltaBatch], beta[kDeltaBatch];
   float taps[kDeltaTaps][kDeltaChannels];
   float history[kDeltaTaps - 1][kDeltaChannels];
 };
@@ -60,7 +111,7 @@ DEVICE void take_tokens(StateRows& rows, DeltaBatch& batch, DeltaState& state, c
     } else if (const int t = thread - kDeltaChannels; t < tokens) {
       const float* from = in + t * stride + (replaying ? kDeltaChannels : gate_channel(args, head));
       const float a = from[0], b = from[replaying ? 1 : args.value_heads];
-      batch.gates[t] = compute_gates(args.decay[head], a, b);
+      batch.decay[t] = expf(log_decay(args, head, a)), batch.beta[t] = sigmoid(b);
       if (record) *reinterpret_cast<float2*>(record + t * (kDeltaChannels + 4) + kDeltaChannels) = make_float2(a, b);
     }
     __syncthreads();
@@ -72,7 +123,7 @@ DEVICE void take_tokens(StateRows& rows, DeltaBatch& batch, DeltaState& state, c
     __syncthreads();
 #pragma unroll 1
     for (int t = 0; t < tokens; t++) {
-      const float out = rows.advance(batch.qkv[t][kQuery], batch.qkv[t][kKey], batch.qkv[t][kValue], batch.gates[t]);
+      const float out = rows.advance(batch.qkv[t][kQuery], batch.qkv[t][kKey], batch.qkv[t][kValue], batch.decay[t], batch.beta[t]);
       if (rows.part() < 2) batch.out[t][rows.row() + rows.part()] = out;
     }
     __syncthreads();

@@ -17,5 +17,7 @@ KERNEL __launch_bounds__(128, 8) experts_narrow(const __grid_constant__ ProductA
   const NarrowWork work{segment.tiles + max(expert, 0) * args.expert_bytes, first_tile, min(share, segment.tile_count - first_tile),
                         static_cast<const bf16*>(args.in) + size_t(pick / args.picks_per_input) * args.in_stride, 0, pick, pick + 1,
                         args.warp_bytes};
-  with_format(segment.format, [&](auto format) { narrow_product<decltype(format)::value, 1>(work, segment, args.result); });
+  with_format(segment.format, [&](auto format) {
+    narrow_product<CopyRing, decltype(format)::value, 1>(work, segment, args.result, [] { follow_previous(); });
+  });
 }

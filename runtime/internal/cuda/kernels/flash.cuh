@@ -1,4 +1,4 @@
-// What the two flash attention kernels share. They score a span's queries against
+// What the flash attention kernels share. They score a span's queries against
 // one split of its cached keys, and leave unnormalized partial sums.
 //
 // The MMA rows are (token, query head) for all heads of one KV head, so that the
@@ -60,21 +60,11 @@ struct QueryBlock {
     to.template fill<kThreads>(rows, [&](int row) { return args.queries + head_of(min(row, rows - 1)) * kDim; });
   }
 
-  // Starts to copy BF16 keys and values from first_key on, inside one page. What
-  // lies past the last key may be anything, so it is replaced by zeros.
-  template <int kThreads, int kKeys, int kDim>
-  DEVICE void fetch_keys(SharedRows<kKeys, kDim> to_keys, SharedRows<kKeys, kDim> to_values, size_t tile, int first_key) const {
-    const bf16* from_keys = reinterpret_cast<const bf16*>(args.keys.tiles) + tile * kKeyTile * kDim;
-    const bf16* from_values = reinterpret_cast<const bf16*>(args.values.tiles) + tile * kKeyTile * kDim;
-    to_keys.template fill<kThreads>(keys.last + 1 - first_key, [&](int row) { return from_keys + row * kDim; });
-    to_values.template fill<kThreads>(keys.last + 1 - first_key, [&](int row) { return from_values + row * kDim; });
-  }
-
   // Past the last key it gives the last tile, so that it can be asked ahead.
   DEVICE size_t tile_of(int key) const { return cache_tile(args, span.first_page, kv_head, min(key, keys.last)); }
 };
 
-// A warp's 16 rows. A lane keeps the figures of rows g ("half" 0) and g + 8.
+// A warp's kDim values of 16 rows. A lane keeps the figures of rows g ("half" 0) and g + 8.
 template <int kDim, int kKeys>
 struct RunningAttention {
   using Scores = float[kKeys / 8][4];
@@ -83,12 +73,14 @@ struct RunningAttention {
   float sum[kDim / 8][4] = {};
   float top[2] = {kNoScore, kNoScore};
   float weight[2] = {};  // this lane's part of the softmax denominator
+  int upper_row;
   KeyRange visible[2];
 
   template <int kRows>
-  DEVICE explicit RunningAttention(const QueryBlock<kRows>& block) : visible{block.keys_of(row(0)), block.keys_of(row(1))} {}
+  DEVICE RunningAttention(const QueryBlock<kRows>& block, int first_row)
+      : upper_row(first_row + lane_id() / 4), visible{block.keys_of(row(0)), block.keys_of(row(1))} {}
 
-  static DEVICE int row(int half) { return threadIdx.x / kWarp * 16 + 8 * half + lane_id() / 4; }
+  DEVICE int row(int half) const { return upper_row + 8 * half; }
 
   // Turns scores into weights, and rescales what has been summed to the new top score.
   DEVICE void soften(Weights& weights, Scores& score, int first_key, float score_scale) {
@@ -125,14 +117,14 @@ struct RunningAttention {
   }
 
   template <int kRows>
-  DEVICE void write(const QueryBlock<kRows>& block) const {
+  DEVICE void write(const QueryBlock<kRows>& block, int first_value) const {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const float total = lane_sum<4>(weight[half]);
       if (row(half) >= block.rows) continue;
       const size_t partial = block.head_of(row(half)) * block.args.splits + block.split;
-      if (lane_id() % 4 == 0) block.args.partial_weights[partial] = make_float2(top[half], total);
-      float2* sums = reinterpret_cast<float2*>(block.args.partial_sums + partial * kDim) + lane_id() % 4;
+      if (lane_id() % 4 == 0 && first_value == 0) block.args.partial_weights[partial] = make_float2(top[half], total);
+      float2* sums = reinterpret_cast<float2*>(block.args.partial_sums + partial * block.args.padded_dim + first_value) + lane_id() % 4;
 #pragma unroll
       for (int v = 0; v < kDim / 8; v++) sums[4 * v] = make_float2(sum[v][2 * half], sum[v][2 * half + 1]);
     }

@@ -71,6 +71,9 @@ DEVICE void run_warpgroup_products(Issue issue) {
 // Makes this thread's writes to shared memory visible to the copy engine and to wgmma.
 DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// L2 policies, as createpolicy encodes them.
+constexpr uint64_t kEvictNormal = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
+
 struct Barrier {
   uint64_t state;
 
@@ -89,10 +92,10 @@ struct Barrier {
   }
 
   // Arrives, and completes the phase once the bytes have been copied.
-  DEVICE void copy_bulk(uint32_t to, const void* from, int bytes) {
+  DEVICE void copy_bulk(uint32_t to, const void* from, int bytes, uint64_t l2_policy) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes) : "memory");
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to), "l"(from),
-                 "r"(bytes), "r"(shared_address(this))
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(to),
+                 "l"(from), "r"(bytes), "r"(shared_address(this)), "l"(l2_policy)
                  : "memory");
   }
 };

@@ -9,6 +9,7 @@
 #include "attend_append.cu"
 #include "attend_hopper.cu"
 #include "attend_merge.cu"
+#include "attend_narrow.cu"
 #include "convolve.cu"
 #include "delta_net.cu"
 #include "delta_net_long.cu"

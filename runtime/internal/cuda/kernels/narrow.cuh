@@ -10,6 +10,7 @@
 #pragma once
 
 #include "product.cuh"
+#include "ring.cuh"
 
 // One block's part of a product.
 struct NarrowWork {
@@ -19,51 +20,6 @@ struct NarrowWork {
   int in_stride;
   int first_column, end_column;
   int warp_bytes;  // of shared memory
-};
-
-// Chunks in a warp's ring: 4 to 6.5 KB. Twin: ringStages in product_plan.go.
-template <int kFormat>
-constexpr int kRingStages = kFormat == kQ4 ? 5 : Layout<kFormat>::kBits == 8 ? 3 : kFormat == kBF16 ? 2 : 4;
-
-template <int kFormat>
-class Ring {
-  using L = Layout<kFormat>;
-  static constexpr int kStages = kRingStages<kFormat>;
-
- public:
-  DEVICE Ring(uint8_t* memory, const uint8_t* source, int chunks)
-      : memory_(memory), source_(source + 16 * lane_id()), unrequested_(chunks) {
-#pragma unroll
-    for (int stage = 0; stage < kStages; stage++) request(stage * L::kBytes);
-  }
-
-  // Moves the next chunk into registers and requests another in its place.
-  DEVICE void take(Chunk<kFormat>& chunk) {
-    wait_for_copies<kStages - 1>();
-    __syncwarp();
-    chunk.load(memory_ + offset_, lane_id());
-    __syncwarp();
-    request(offset_);
-    offset_ = offset_ == (kStages - 1) * L::kBytes ? 0 : offset_ + L::kBytes;
-  }
-
- private:
-  DEVICE void request(int offset) {
-    if (unrequested_-- > 0) {
-      const uint32_t to = shared_address(memory_) + offset + 16 * lane_id();
-#pragma unroll
-      for (int at = 0; at < L::kBytes; at += 16 * kWarp) {
-        if (at + 16 * kWarp <= L::kBytes || at + 16 * lane_id() < L::kBytes) copy_async(to + at, source_ + at);
-      }
-      source_ += L::kBytes;
-    }
-    commit_copies();
-  }
-
-  uint8_t* memory_;
-  const uint8_t* source_;
-  int unrequested_;
-  int offset_ = 0;
 };
 
 // A lane's activations for one chunk: the B operands of kSets sets of 8 columns.
@@ -117,8 +73,9 @@ DEVICE void multiply_chunk(float (&total)[kSets][4], const Chunk<kFormat>& chunk
 
 // A tile may span several warps. The one that has its first chunk writes the
 // result; each later one leaves its part in shared memory, ahead of its ring.
-template <int kFormat, int kSets>
-DEVICE void narrow_product(const NarrowWork& work, const Segment& segment, const Result& result) {
+// await_operand returns once work.in may be read.
+template <template <int> class Ring, int kFormat, int kSets, class Await>
+DEVICE void narrow_product(const NarrowWork& work, const Segment& segment, const Result& result, Await await_operand) {
   using L = Layout<kFormat>;
   const int warp = warp_id(), warps = blockDim.x / kWarp;
   const auto part_of = [&](int w) { return reinterpret_cast<float4*>(shared + w * work.warp_bytes) + lane_id(); };
@@ -129,9 +86,9 @@ DEVICE void narrow_product(const NarrowWork& work, const Segment& segment, const
 
   Ring<kFormat> ring(shared + warp * work.warp_bytes + kSets * kWarp * sizeof(float4),
                    work.tiles + (size_t(work.first_tile) * tile_chunks + begin) * L::kBytes, end - begin);
-  Activations<L::kRuns, kSets> in(work);
   int tile = begin / tile_chunks, k = begin % tile_chunks;
-  follow_previous();
+  await_operand();
+  Activations<L::kRuns, kSets> in(work);
 #pragma unroll
   for (int run = 0; run < L::kRuns; run++) in.load(k, run);
 
@@ -155,6 +112,9 @@ DEVICE void narrow_product(const NarrowWork& work, const Segment& segment, const
       ring.take(chunk);
       k = k + 1 == tile_chunks ? 0 : k + 1;
       multiply_chunk(total, chunk, in, k);
+      // The sums depend on every load of the chunk.
+      asm volatile("" : "+f"(total[0][0]), "+f"(total[0][2])::"memory");
+      ring.release();
     }
     unfinished = owner && k != 0;
     if (unfinished) break;

@@ -1,44 +1,9 @@
 // norm_columns: out = the RMS norm of x, its layer norm if there is a bias, or x itself if
 // there is no weight. Values from hidden to width are set to zero.
 //
-// Launch: one block of kNormThreads per column. Bound by latency, so the usual
-// widths are read once and held in registers, and the weight is fetched early.
+// Launch: one block of kNormThreads per column. Bound by latency.
 
-#include "device.cuh"
-
-constexpr int kNormThreads = 512;
-constexpr int kNormHeld = 10;  // values per thread
-
-struct NormArgs {
-  Target out;
-  const float* x;              // [columns, hidden]
-  const float *weight, *bias;  // [hidden]
-  int hidden, width;
-  float eps;
-};
-
-DEVICE void held_rms_norm(const NormArgs& args, const float* x) {
-  const auto at = [&](const float* values, int j) {
-    const int i = j * kNormThreads + threadIdx.x;
-    return i < args.hidden ? values[i] : 0.0f;
-  };
-  float held[kNormHeld], squares = 0;
-#pragma unroll
-  for (int j = 0; j < kNormHeld; j++) held[j] = at(args.weight, j);
-  follow_previous();
-#pragma unroll
-  for (int j = 0; j < kNormHeld; j++) {
-    const float value = at(x, j);
-    squares = fmaf(value, value, squares);
-    held[j] *= value;
-  }
-  const float scale = rsqrtf(block_sum(squares) / args.hidden + args.eps);
-#pragma unroll
-  for (int j = 0; j < kNormHeld; j++) {
-    const int i = j * kNormThreads + threadIdx.x;
-    if (i < args.width) args.out.set(blockIdx.x, i, held[j] * scale);
-  }
-}
+#include "norm.cuh"
 
 DEVICE void any_norm(const NormArgs& args, const float* x) {
   const auto mean_of = [&](auto f) {
@@ -58,6 +23,6 @@ DEVICE void any_norm(const NormArgs& args, const float* x) {
 
 KERNEL __launch_bounds__(kNormThreads, 3) norm_columns(const __grid_constant__ NormArgs args) {
   const float* x = args.x + size_t(blockIdx.x) * args.hidden;
-  if (args.weight && !args.bias && args.width <= kNormHeld * kNormThreads) held_rms_norm(args, x);
+  if (args.weight && !args.bias && args.width <= kNormHeld * kNormThreads) held_rms_norm(args, args.out, blockIdx.x);
   else any_norm(args, x);
 }

@@ -2,6 +2,7 @@
 // w[row, k] * in[column, k], summed in FP32, and what becomes of the result.
 #pragma once
 
+#include "norm.cuh"
 #include "tiles.cuh"
 
 enum Epilogue : int {
@@ -53,6 +54,9 @@ struct ProductArgs {
   int columns;
   int row_blocks;
   int warp_bytes;  // of shared memory, for the narrow product
+
+  // If it has an x, a narrow product of one column makes its own operand.
+  NormArgs norm;
 
   // Experts only. A column here is a pick: one token's choice of one expert.
   const int* experts;                // narrow: each pick's expert

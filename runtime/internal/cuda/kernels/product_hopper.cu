@@ -36,7 +36,7 @@ DEVICE void feed_stages(const ProductArgs& args, HopperRing& ring, uint32_t stag
     for (int left = work.stages(); left > 0; left--, turn++, source += size_t(args.in_stride) * 2 * kStageValues) {
       const int slot = turn % kHopperRing;
       ring.emptied[slot].wait(turn / kHopperRing % 2 ^ 1);
-      ring.filled[slot].copy_bulk(stages + slot * kStageBytes, source, kStageBytes);
+      ring.filled[slot].copy_bulk(stages + slot * kStageBytes, source, kStageBytes, kEvictNormal);
     }
   });
 }
