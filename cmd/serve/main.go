@@ -1,5 +1,5 @@
 // Serve runs a .ninfer artifact behind an HTTP server for OpenAI and Anthropic clients, and
-// checks it, chats with it and times it. See docs/serve.md.
+// checks it, chats with it, times it and measures its quality. See docs/serve.md.
 package main
 
 import (
@@ -23,10 +23,10 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
 	return &urfave.App{
 		Name:      "serve",
 		Usage:     "run a .ninfer artifact on a GPU or a CPU",
-		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench|eval ARTIFACT [flags]",
+		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench|eval|calibrate ARTIFACT [flags]",
 		Flags:     slices.Concat(httpFlags(), operationsFlags(), deviceFlags(), contextFlags(), conversationFlags(), answerFlags(), refusedFlags()),
 		Action:    serve,
-		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand(), evalCommand()},
+		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand(), evalCommand(), calibrateCommand()},
 		Reader:    stdin,
 		Writer:    stdout,
 		ErrWriter: stderr,

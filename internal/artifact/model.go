@@ -30,3 +30,10 @@ func ReadModel(d *format.Directory) (*arch.Model, map[string]error) {
 	}
 	return model, faults
 }
+
+// ReadText returns the model of the text component alone.
+func ReadText(d *format.Directory) (*arch.Model, error) {
+	text, _ := d.Component(arch.ComponentText)
+	text.Proposal = nil
+	return arch.FromArtifact([]format.Component{text})
+}

@@ -32,3 +32,17 @@ func Write(path string, fill func(io.Writer) error) error {
 	}
 	return nil
 }
+
+// Replaces returns the input that writing to path would destroy, if there is one.
+func Replaces(path string, inputs ...string) (input string, ok bool) {
+	out, err := os.Stat(path)
+	if err != nil {
+		return "", false
+	}
+	for _, input := range inputs {
+		if in, err := os.Stat(input); err == nil && os.SameFile(in, out) {
+			return input, true
+		}
+	}
+	return "", false
+}

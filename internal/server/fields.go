@@ -28,6 +28,11 @@ type reading struct {
 	noEffect func(field string)
 }
 
+// NewFields reads an object that came in no request, so hints are not logged.
+func NewFields(object ordered.Object) *Fields {
+	return newFields(object, "", &reading{noEffect: func(string) {}})
+}
+
 func newFields(object ordered.Object, prefix string, shared *reading) *Fields {
 	return &Fields{object: object, prefix: prefix, read: map[string]bool{}, reading: shared}
 }

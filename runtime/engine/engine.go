@@ -1,8 +1,9 @@
 // Package engine runs .ninfer artifacts on a CPU or an NVIDIA GPU.
 //
 // [Open] loads an artifact. [Engine.Generate] continues a prompt and
-// [Engine.Score] gives the logits of a known text. The package deals in token ids
-// only: tokenizing and chat formats are the caller's, from [Engine.Resource].
+// [Engine.Score] gives the logits of a known text. [Trace] shows a model's activations.
+// The package deals in token ids only: tokenizing and chat formats are the caller's,
+// from [Engine.Resource].
 //
 // An [Engine] is safe for concurrent use. It admits requests in order of arrival
 // and decodes those that run in one batch. A drafter ([Options.Drafter]) and the
@@ -124,15 +125,19 @@ func (e *Engine) Score(ctx context.Context, tokens []int32, first int, visit fun
 }
 
 func (e *Engine) checkTokens(tokens []int32) error {
+	return checkTokens(tokens, e.info.MaxContext, e.info.Tokens)
+}
+
+func checkTokens(tokens []int32, maxContext, ids int) error {
 	if len(tokens) == 0 {
 		return fmt.Errorf("%w: the prompt is empty", ErrInvalidRequest)
 	}
-	if len(tokens) > e.info.MaxContext {
-		return fmt.Errorf("%w: it has %d tokens and the limit is %d", ErrContextLength, len(tokens), e.info.MaxContext)
+	if len(tokens) > maxContext {
+		return fmt.Errorf("%w: it has %d tokens and the limit is %d", ErrContextLength, len(tokens), maxContext)
 	}
 	for i, id := range tokens {
-		if id < 0 || int(id) >= e.info.Tokens {
-			return fmt.Errorf("%w: token %d is %d, outside 0..%d", ErrInvalidRequest, i, id, e.info.Tokens-1)
+		if id < 0 || int(id) >= ids {
+			return fmt.Errorf("%w: token %d is %d, outside 0..%d", ErrInvalidRequest, i, id, ids-1)
 		}
 	}
 	return nil

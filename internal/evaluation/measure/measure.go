@@ -16,6 +16,7 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact"
 	"ninferkit/internal/evaluation"
 	"ninferkit/internal/tokenizer"
 	"ninferkit/runtime/engine"
@@ -60,9 +61,7 @@ func readSubject(path, text string) (*subject, error) {
 		return nil, err
 	}
 	defer file.Close()
-	component, _ := file.Directory().Component(arch.ComponentText)
-	component.Proposal = nil
-	config, configErr := arch.FromArtifact([]format.Component{component})
+	config, configErr := artifact.ReadText(file.Directory())
 	vocabulary, vocabularyErr := file.Resource(arch.ComponentText, "tokenizer.json")
 	settings, settingsErr := file.Resource(arch.ComponentText, "tokenizer_config.json")
 	if err := cmp.Or(configErr, vocabularyErr, settingsErr); err != nil {

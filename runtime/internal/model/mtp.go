@@ -6,6 +6,8 @@ import (
 	"ninferkit/runtime/internal/backend"
 )
 
+const mtpLayer = "mtp/layers/0/"
+
 // mtp drafts with one attention layer. Entry t of its cache comes from the
 // target's hidden state at t and the token at t+1, at the positions of t.
 type mtp struct {
@@ -29,7 +31,6 @@ type mtp struct {
 }
 
 func (l *loader) mtp(m *Model, head *head) *mtp {
-	const layer = "mtp/layers/0/"
 	hidden, a := l.text.Hidden, l.text.Attention
 	d := &mtp{
 		model: m, head: head,
@@ -37,9 +38,9 @@ func (l *loader) mtp(m *Model, head *head) *mtp {
 		hiddenNorm:    l.norm("mtp/hidden_norm"),
 		finalNorm:     l.norm("mtp/final_norm"),
 		stem:          l.matrix("mtp/", "input_projection"),
-		keyValue:      l.matrix(layer+"attention/", "key", "value"),
-		attention:     l.attention(layer),
-		ffn:           l.ffn(layer),
+		keyValue:      l.matrix(mtpLayer+"attention/", "key", "value"),
+		attention:     l.attention(mtpLayer),
+		ffn:           l.ffn(mtpLayer),
 		x:             l.buffer("mtp residual", backend.PerColumn, hidden),
 		fetched:       l.buffer("fetched", backend.PerColumn, hidden),
 		joined:        l.buffer("joined", backend.Operand, 2*hidden),
