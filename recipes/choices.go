@@ -1,6 +1,10 @@
 package recipes
 
-import "ninferkit/format/quant"
+import (
+	"slices"
+
+	"ninferkit/format/quant"
+)
 
 // Model is all that a recipe can see of a model.
 type Model struct {
@@ -30,11 +34,19 @@ type Method string
 const (
 	CastDirect    Method = "cast_direct"    // round each value to a direct format
 	GroupedAbsmax Method = "grouped_absmax" // scale each group by its largest magnitude
+	GroupedSearch Method = "grouped_search" // give each group the scale of least error
+	GroupedGPTQ   Method = "grouped_gptq"   // also feed rounding errors forward, by the statistics of the input
 	FP8RowMaxabs  Method = "fp8_row_maxabs" // scale each row by its largest magnitude
 	ImportEncoded Method = "import_encoded" // copy the words of a source that has the format already
 )
 
+// GroupedMethods returns the methods that round values to the formats q4 to q8.
+func GroupedMethods() []Method { return []Method{GroupedAbsmax, GroupedSearch, GroupedGPTQ} }
+
 func (m Method) writes(f quant.Format) bool {
+	if slices.Contains(GroupedMethods(), m) {
+		return usualMethod(f) == GroupedAbsmax
+	}
 	return m == usualMethod(f) || m == ImportEncoded && f.GroupSize() > 0
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -26,6 +27,7 @@ func convertFlags() []urfave.Flag {
 		&urfave.StringFlag{Category: input, Name: "model", Usage: "the `CHECKPOINT` to convert"},
 		&urfave.StringFlag{Category: input, Name: "recipe", Usage: "a built-in `RECIPE` (see 'convert recipes') or a YAML file"},
 		&urfave.StringFlag{Category: input, Name: "override", Usage: "a second `RECIPE`, applied last"},
+		&urfave.StringFlag{Category: input, Name: "method", DefaultText: "the recipe's", Usage: "round all of q4 to q8 by this `METHOD`: grouped_absmax, grouped_search, or grouped_gptq with --source calibration=STATS"},
 		&urfave.BoolFlag{Category: input, Name: "build", DisableDefaultText: true, Usage: "use the recipe's build section although --model is given"},
 		&urfave.StringFlag{Category: input, Name: "components", DefaultText: arch.ComponentText, Usage: "a comma `LIST` of text, vision, mtp, dflash and dflash2"},
 		&urfave.GenericFlag{Category: input, Name: "source", Value: pairs{}, Usage: "a further checkpoint for rules to name, as `NAME=CHECKPOINT`; repeatable"},
@@ -81,7 +83,7 @@ func convert(c *urfave.Context) error {
 // missed only by the pipeline; without a recipe, also is missed here.
 func readOptions(c *urfave.Context, also ...string) (pipeline.Options, error) {
 	o := pipeline.Options{
-		Model: c.String("model"), Recipe: c.String("recipe"), Override: c.String("override"),
+		Model: c.String("model"), Recipe: c.String("recipe"), Override: c.String("override"), Method: recipes.Method(c.String("method")),
 		Sources: c.Generic("source").(pairs), Resources: c.Generic("resource").(pairs),
 		Proposal: c.Bool("proposal"), ProposalRows: c.Int("proposal-rows"), Ranking: c.String("ranking"),
 		Name: c.String("name"), Out: c.String("out"), Force: c.Bool("force"), Threads: c.Int("threads"),
@@ -139,7 +141,9 @@ func checkValues(c *urfave.Context) error {
 			return cli.Usagef("--require-engine: %w", err)
 		}
 	}
-	switch {
+	switch method := recipes.Method(c.String("method")); {
+	case c.IsSet("method") && !slices.Contains(recipes.GroupedMethods(), method):
+		return cli.Usagef("--method must be grouped_absmax, grouped_search or grouped_gptq, not %q", method)
 	case c.Bool("locked") && c.String("lock") == "":
 		return cli.Usagef("--locked needs --lock FILE")
 	case c.Int("threads") > maxThreads:

@@ -40,8 +40,9 @@ func (s *laneSums) total() Loss {
 	return Loss{sum(&s.squaredError), sum(&s.squaredValues), float64(maxError)}
 }
 
-// quantizeRow encodes src into the one row of dst.
-func (c codec) quantizeRow(dst Matrix, src []byte, t DType, loss *Loss) int {
+// quantizeRow encodes src into the one row of dst. With a search, it then rounds
+// each block again under better scales.
+func (c codec) quantizeRow(dst Matrix, src []byte, t DType, s *search, loss *Loss) int {
 	size := t.Size()
 	for col := 0; col < dst.Cols; col += blockCols {
 		base, high, scales := c.rowBytes(col)
@@ -50,19 +51,31 @@ func (c codec) quantizeRow(dst Matrix, src []byte, t DType, loss *Loss) int {
 			Base: dst.Base[base:], High: dst.High[high:], Scales: dst.Scales[scales:],
 		}
 		values := src[col*size:][:block.Cols*size]
-		var sums laneSums
-		if t != DTypeBF16 || !c.quantizeBlockSIMD(block, values, &sums) {
-			if bad := c.quantizeBlock(block, values, t, &sums); bad != allStored {
-				return col + bad
-			}
+		sums, bad := c.quantizeFastest(block, values, t, nil)
+		if bad != allStored {
+			return col + bad
+		}
+		if s != nil {
+			var chosen blockScales
+			s.chooseScales(&chosen, block, values, t, col)
+			sums, _ = c.quantizeFastest(block, values, t, &chosen) // the values have passed
 		}
 		loss.Add(sums.total())
 	}
 	return allStored
 }
 
-// quantizeBlock encodes dst.Cols values and their padding at the start of dst's planes.
-func (c codec) quantizeBlock(dst Matrix, src []byte, t DType, sums *laneSums) int {
+func (c codec) quantizeFastest(dst Matrix, src []byte, t DType, chosen *blockScales) (sums laneSums, bad int) {
+	if t == DTypeBF16 && c.quantizeBlockSIMD(dst, src, chosen, &sums) {
+		return sums, allStored
+	}
+	bad = c.quantizeBlock(dst, src, t, chosen, &sums)
+	return sums, bad
+}
+
+// quantizeBlock encodes dst.Cols values and their padding at the start of dst's
+// planes. It finds the scales itself unless they are chosen.
+func (c codec) quantizeBlock(dst Matrix, src []byte, t DType, chosen *blockScales, sums *laneSums) int {
 	var (
 		buffer [maxGroupSize]float32
 		codes  [maxGroupSize]int8
@@ -77,6 +90,9 @@ func (c codec) quantizeBlock(dst Matrix, src []byte, t DType, sums *laneSums) in
 		word := c.scaleFor(peak(values))
 		if word >= fp16Infinity {
 			return col + c.firstUnscalable(values)
+		}
+		if chosen != nil {
+			word = float16.Fromfloat32(chosen[g]).Bits()
 		}
 		binary.LittleEndian.PutUint16(dst.Scales[2*g:], word)
 		c.round(&codes, values, float16.Frombits(word).Float32(), sums)

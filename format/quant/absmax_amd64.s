@@ -4,11 +4,33 @@
 
 #include "textflag.h"
 
-// func quantizeQ4(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+// func quantizeQ4(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 // Requires: AVX, AVX2, F16C
-TEXT ·quantizeQ4(SB), $1008-49
-	MOVQ groups+8(FP), AX
+TEXT ·quantizeQ4(SB), $1008-57
+	MOVQ    groups+8(FP), AX
+	MOVQ    chosen+40(FP), CX
+	TESTQ   CX, CX
+	JE      find
+	VMOVDQU splat3f800000<>+0(SB), Y0
+	XORQ    DX, DX
 
+chosen:
+	VMOVDQU   (CX)(DX*4), Y1
+	VPXOR     Y2, Y2, Y2
+	VPCMPEQD  Y1, Y2, Y2
+	VMOVDQU   Y1, 288(SP)(DX*4)
+	VCVTPS2PH $0x00, Y1, 864(SP)(DX*2)
+	VDIVPS    Y1, Y0, Y1
+	VPANDN    Y1, Y2, Y1
+	VMOVDQU   Y1, 576(SP)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, AX
+	JL        chosen
+	MOVB      $0x01, CL
+	MOVB      CL, ok+56(FP)
+	JMP       clamp
+
+find:
 	// The largest magnitude of each group. Compared as words, a NaN beats every number.
 	MOVQ    src+0(FP), CX
 	VMOVDQU splat7fff7fff<>+0(SB), Y0
@@ -65,7 +87,7 @@ scales:
 	VPCMPGTD  splat7f7fffff<>+0(SB), Y1, Y1
 	VPTEST    Y1, Y1
 	SETEQ     CL
-	MOVB      CL, ok+48(FP)
+	MOVB      CL, ok+56(FP)
 	JNE       done
 
 	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
@@ -201,7 +223,7 @@ codes:
 	ADDQ         $0x01, SI
 	CMPQ         SI, AX
 	JL           codes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -353,7 +375,7 @@ clampedCodes:
 	ADDQ         $0x01, SI
 	CMPQ         SI, AX
 	JL           clampedCodes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -362,17 +384,17 @@ done:
 	VZEROUPPER
 	RET
 
-DATA splat7fff7fff<>+0(SB)/8, $0x7fff7fff7fff7fff
-DATA splat7fff7fff<>+8(SB)/8, $0x7fff7fff7fff7fff
-DATA splat7fff7fff<>+16(SB)/8, $0x7fff7fff7fff7fff
-DATA splat7fff7fff<>+24(SB)/8, $0x7fff7fff7fff7fff
-GLOBL splat7fff7fff<>(SB), RODATA|NOPTR, $32
-
 DATA splat3f800000<>+0(SB)/8, $0x3f8000003f800000
 DATA splat3f800000<>+8(SB)/8, $0x3f8000003f800000
 DATA splat3f800000<>+16(SB)/8, $0x3f8000003f800000
 DATA splat3f800000<>+24(SB)/8, $0x3f8000003f800000
 GLOBL splat3f800000<>(SB), RODATA|NOPTR, $32
+
+DATA splat7fff7fff<>+0(SB)/8, $0x7fff7fff7fff7fff
+DATA splat7fff7fff<>+8(SB)/8, $0x7fff7fff7fff7fff
+DATA splat7fff7fff<>+16(SB)/8, $0x7fff7fff7fff7fff
+DATA splat7fff7fff<>+24(SB)/8, $0x7fff7fff7fff7fff
+GLOBL splat7fff7fff<>(SB), RODATA|NOPTR, $32
 
 DATA splat40e00000<>+0(SB)/8, $0x40e0000040e00000
 DATA splat40e00000<>+8(SB)/8, $0x40e0000040e00000
@@ -434,11 +456,33 @@ DATA splat4b400007<>+16(SB)/8, $0x4b4000074b400007
 DATA splat4b400007<>+24(SB)/8, $0x4b4000074b400007
 GLOBL splat4b400007<>(SB), RODATA|NOPTR, $32
 
-// func quantizeQ5(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+// func quantizeQ5(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 // Requires: AVX, AVX2, F16C
-TEXT ·quantizeQ5(SB), $1008-49
-	MOVQ groups+8(FP), AX
+TEXT ·quantizeQ5(SB), $1008-57
+	MOVQ    groups+8(FP), AX
+	MOVQ    chosen+40(FP), CX
+	TESTQ   CX, CX
+	JE      find
+	VMOVDQU splat3f800000<>+0(SB), Y0
+	XORQ    DX, DX
 
+chosen:
+	VMOVDQU   (CX)(DX*4), Y1
+	VPXOR     Y2, Y2, Y2
+	VPCMPEQD  Y1, Y2, Y2
+	VMOVDQU   Y1, 288(SP)(DX*4)
+	VCVTPS2PH $0x00, Y1, 864(SP)(DX*2)
+	VDIVPS    Y1, Y0, Y1
+	VPANDN    Y1, Y2, Y1
+	VMOVDQU   Y1, 576(SP)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, AX
+	JL        chosen
+	MOVB      $0x01, CL
+	MOVB      CL, ok+56(FP)
+	JMP       clamp
+
+find:
 	// The largest magnitude of each group. Compared as words, a NaN beats every number.
 	MOVQ    src+0(FP), CX
 	VMOVDQU splat7fff7fff<>+0(SB), Y0
@@ -495,7 +539,7 @@ scales:
 	VPCMPGTD  splat7f7fffff<>+0(SB), Y1, Y1
 	VPTEST    Y1, Y1
 	SETEQ     CL
-	MOVB      CL, ok+48(FP)
+	MOVB      CL, ok+56(FP)
 	JNE       done
 
 	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
@@ -637,7 +681,7 @@ codes:
 	ADDQ         $0x01, DI
 	CMPQ         DI, AX
 	JL           codes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -795,7 +839,7 @@ clampedCodes:
 	ADDQ         $0x01, DI
 	CMPQ         DI, AX
 	JL           clampedCodes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -828,11 +872,33 @@ DATA splat4b40000f<>+16(SB)/8, $0x4b40000f4b40000f
 DATA splat4b40000f<>+24(SB)/8, $0x4b40000f4b40000f
 GLOBL splat4b40000f<>(SB), RODATA|NOPTR, $32
 
-// func quantizeQ6(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+// func quantizeQ6(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 // Requires: AVX, AVX2, F16C
-TEXT ·quantizeQ6(SB), $1008-49
-	MOVQ groups+8(FP), AX
+TEXT ·quantizeQ6(SB), $1008-57
+	MOVQ    groups+8(FP), AX
+	MOVQ    chosen+40(FP), CX
+	TESTQ   CX, CX
+	JE      find
+	VMOVDQU splat3f800000<>+0(SB), Y0
+	XORQ    DX, DX
 
+chosen:
+	VMOVDQU   (CX)(DX*4), Y1
+	VPXOR     Y2, Y2, Y2
+	VPCMPEQD  Y1, Y2, Y2
+	VMOVDQU   Y1, 288(SP)(DX*4)
+	VCVTPS2PH $0x00, Y1, 864(SP)(DX*2)
+	VDIVPS    Y1, Y0, Y1
+	VPANDN    Y1, Y2, Y1
+	VMOVDQU   Y1, 576(SP)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, AX
+	JL        chosen
+	MOVB      $0x01, CL
+	MOVB      CL, ok+56(FP)
+	JMP       clamp
+
+find:
 	// The largest magnitude of each group. Compared as words, a NaN beats every number.
 	MOVQ    src+0(FP), CX
 	VMOVDQU splat7fff7fff<>+0(SB), Y0
@@ -889,7 +955,7 @@ scales:
 	VPCMPGTD  splat7f7fffff<>+0(SB), Y1, Y1
 	VPTEST    Y1, Y1
 	SETEQ     CL
-	MOVB      CL, ok+48(FP)
+	MOVB      CL, ok+56(FP)
 	JNE       done
 
 	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
@@ -1040,7 +1106,7 @@ codes:
 	ADDQ         $0x01, DI
 	CMPQ         DI, AX
 	JL           codes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -1207,7 +1273,7 @@ clampedCodes:
 	ADDQ         $0x01, DI
 	CMPQ         DI, AX
 	JL           clampedCodes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -1258,11 +1324,33 @@ DATA splat4b40001f<>+16(SB)/8, $0x4b40001f4b40001f
 DATA splat4b40001f<>+24(SB)/8, $0x4b40001f4b40001f
 GLOBL splat4b40001f<>(SB), RODATA|NOPTR, $32
 
-// func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+// func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 // Requires: AVX, AVX2, F16C
-TEXT ·quantizeQ8(SB), $1904-49
-	MOVQ groups+8(FP), AX
+TEXT ·quantizeQ8(SB), $1904-57
+	MOVQ    groups+8(FP), AX
+	MOVQ    chosen+40(FP), CX
+	TESTQ   CX, CX
+	JE      find
+	VMOVDQU splat3f800000<>+0(SB), Y0
+	XORQ    DX, DX
 
+chosen:
+	VMOVDQU   (CX)(DX*4), Y1
+	VPXOR     Y2, Y2, Y2
+	VPCMPEQD  Y1, Y2, Y2
+	VMOVDQU   Y1, 544(SP)(DX*4)
+	VCVTPS2PH $0x00, Y1, 1632(SP)(DX*2)
+	VDIVPS    Y1, Y0, Y1
+	VPANDN    Y1, Y2, Y1
+	VMOVDQU   Y1, 1088(SP)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, AX
+	JL        chosen
+	MOVB      $0x01, CL
+	MOVB      CL, ok+56(FP)
+	JMP       clamp
+
+find:
 	// The largest magnitude of each group. Compared as words, a NaN beats every number.
 	MOVQ    src+0(FP), CX
 	VMOVDQU splat7fff7fff<>+0(SB), Y0
@@ -1315,7 +1403,7 @@ scales:
 	VPCMPGTD  splat7f7fffff<>+0(SB), Y1, Y1
 	VPTEST    Y1, Y1
 	SETEQ     CL
-	MOVB      CL, ok+48(FP)
+	MOVB      CL, ok+56(FP)
 	JNE       done
 
 	// Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.
@@ -1393,7 +1481,7 @@ codes:
 	ADDQ         $0x01, SI
 	CMPQ         SI, AX
 	JL           codes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -1479,7 +1567,7 @@ clampedCodes:
 	ADDQ         $0x01, SI
 	CMPQ         SI, AX
 	JL           clampedCodes
-	MOVQ         sums+40(FP), AX
+	MOVQ         sums+48(FP), AX
 	VMOVDQU      Y2, (AX)
 	VMOVDQU      Y3, 32(AX)
 	VMOVDQU      Y4, 64(AX)
@@ -1511,3 +1599,111 @@ DATA splat4b40007f<>+8(SB)/8, $0x4b40007f4b40007f
 DATA splat4b40007f<>+16(SB)/8, $0x4b40007f4b40007f
 DATA splat4b40007f<>+24(SB)/8, $0x4b40007f4b40007f
 GLOBL splat4b40007f<>(SB), RODATA|NOPTR, $32
+
+// func tryScales(trial *float32, values *float32, weights *float32, n int, usual float32)
+// Requires: AVX, AVX2, F16C
+TEXT ·tryScales(SB), $0-36
+	MOVQ  trial+0(FP), AX
+	MOVQ  values+8(FP), CX
+	MOVQ  weights+16(FP), DX
+	MOVQ  n+24(FP), BX
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	XORQ  SI, SI
+
+extremes:
+	VMINPS       (CX)(SI*4), Y0, Y0
+	VMAXPS       (CX)(SI*4), Y1, Y1
+	ADDQ         $0x08, SI
+	CMPQ         SI, BX
+	JL           extremes
+	VDIVPS       288(AX), Y0, Y0
+	VDIVPS       320(AX), Y1, Y1
+	VMAXPS       Y0, Y1, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y0
+	VMAXPS       Y0, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y0
+	VMAXPS       Y0, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y0
+	VMAXPS       Y0, Y1, Y1
+	VMOVDQU      splat3f800000<>+0(SB), Y2
+	VBROADCASTSS usual+32(FP), Y0
+	VMULPS       (AX), Y1, Y3
+	VMAXPS       splat33800000<>+0(SB), Y3, Y3
+	VMINPS       splat477fe000<>+0(SB), Y3, Y3
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPH2PS    X3, Y3
+	VBLENDPS     $0x01, Y0, Y3, Y3
+	VMOVUPS      Y3, 96(AX)
+	VDIVPS       Y3, Y2, Y3
+	VMULPS       32(AX), Y1, Y0
+	VMAXPS       splat33800000<>+0(SB), Y0, Y0
+	VMINPS       splat477fe000<>+0(SB), Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPH2PS    X0, Y0
+	VMOVUPS      Y0, 128(AX)
+	VDIVPS       Y0, Y2, Y0
+	VMULPS       64(AX), Y1, Y1
+	VMAXPS       splat33800000<>+0(SB), Y1, Y1
+	VMINPS       splat477fe000<>+0(SB), Y1, Y1
+	VCVTPS2PH    $0x00, Y1, X1
+	VCVTPH2PS    X1, Y1
+	VMOVUPS      Y1, 160(AX)
+	VDIVPS       Y1, Y2, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VMOVDQU      288(AX), Y6
+	VMOVDQU      320(AX), Y7
+	XORQ         SI, SI
+
+value:
+	VBROADCASTSS (CX)(SI*4), Y8
+	VBROADCASTSS (DX)(SI*4), Y9
+	VMULPS       Y3, Y8, Y10
+	VMAXPS       Y6, Y10, Y11
+	VMINPS       Y7, Y11, Y11
+	VROUNDPS     $0x00, Y11, Y11
+	VSUBPS       Y11, Y10, Y10
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y9, Y10, Y10
+	VADDPS       Y10, Y2, Y2
+	VMULPS       Y0, Y8, Y10
+	VMAXPS       Y6, Y10, Y11
+	VMINPS       Y7, Y11, Y11
+	VROUNDPS     $0x00, Y11, Y11
+	VSUBPS       Y11, Y10, Y10
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y9, Y10, Y10
+	VADDPS       Y10, Y4, Y4
+	VMULPS       Y1, Y8, Y8
+	VMAXPS       Y6, Y8, Y10
+	VMINPS       Y7, Y10, Y10
+	VROUNDPS     $0x00, Y10, Y10
+	VSUBPS       Y10, Y8, Y8
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y8, Y5, Y5
+	INCQ         SI
+	CMPQ         SI, BX
+	JL           value
+	VMOVDQU      96(AX), Y0
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y0, Y2, Y2
+	VMOVUPS      Y2, 192(AX)
+	VMOVDQU      128(AX), Y0
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y0, Y4, Y4
+	VMOVUPS      Y4, 224(AX)
+	VMOVDQU      160(AX), Y0
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y0, Y5, Y5
+	VMOVUPS      Y5, 256(AX)
+	VZEROUPPER
+	RET
+
+DATA splat477fe000<>+0(SB)/8, $0x477fe000477fe000
+DATA splat477fe000<>+8(SB)/8, $0x477fe000477fe000
+DATA splat477fe000<>+16(SB)/8, $0x477fe000477fe000
+DATA splat477fe000<>+24(SB)/8, $0x477fe000477fe000
+GLOBL splat477fe000<>(SB), RODATA|NOPTR, $32

@@ -55,7 +55,7 @@ func TestAssemblyMatchesGo(t *testing.T) {
 						t.Fatal(err)
 					}
 					if first := m.Slice(0, 1); assembly && tt.cols <= blockCols &&
-						!f.codec().quantizeBlockSIMD(first, tt.src[:2*tt.cols], new(laneSums)) {
+						!f.codec().quantizeBlockSIMD(first, tt.src[:2*tt.cols], nil, new(laneSums)) {
 						t.Error("the assembly declined good values")
 					}
 					return data, loss
@@ -66,6 +66,39 @@ func TestAssemblyMatchesGo(t *testing.T) {
 					t.Errorf("same bytes: %v; loss %+v, want %+v", bytes.Equal(got, want), gotLoss, wantLoss)
 				}
 			})
+		}
+	}
+}
+
+func TestSearchAssemblyMatchesGo(t *testing.T) {
+	if !useAVX2 {
+		t.Skip("this processor has no AVX2")
+	}
+	defer func() { useAVX2 = true }()
+	const cols = 4304
+	weights := make([]float32, cols)
+	for i := range weights {
+		weights[i] = float32(i%7) / 3
+	}
+	src := gaussianBF16(cols, 0.02)
+	for sweep, at := sweepBF16(0x4880), 0; len(src) < 2*cols*12; at = (at + 128*29) % len(sweep) {
+		src = append(src, sweep[at:][:128]...)
+	}
+	for _, f := range groupedFormats {
+		for _, weights := range [][]float32{nil, weights} {
+			search := func(assembly bool) ([]byte, Loss) {
+				useAVX2 = assembly
+				m, data := newMatrix(t, f, 12, cols)
+				loss, err := m.Search(src[:2*cols*12], DTypeBF16, weights)
+				if err != nil || m.validate() != nil {
+					t.Fatal(err, m.validate())
+				}
+				return data, loss
+			}
+			want, wantLoss := search(false)
+			if got, gotLoss := search(true); !bytes.Equal(got, want) || gotLoss != wantLoss {
+				t.Errorf("%s: same bytes: %v; loss %+v, want %+v", f, bytes.Equal(got, want), gotLoss, wantLoss)
+			}
 		}
 	}
 }

@@ -3,4 +3,6 @@
 package quant
 
 // quantizeBlockSIMD declines every block: this build has no assembly.
-func (codec) quantizeBlockSIMD(Matrix, []byte, *laneSums) bool { return false }
+func (codec) quantizeBlockSIMD(Matrix, []byte, *blockScales, *laneSums) bool { return false }
+
+func (*trial) runSIMD(_, _ []float32, _ float32) bool { return false }

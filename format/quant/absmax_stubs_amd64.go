@@ -6,40 +6,53 @@ package quant
 
 // quantizeQ4: scale = f16(max|x| / 7) and code = clamp(round(x * (1/scale)))
 // for each of 1 to 64 groups of 64 BF16 values. It stores the planes and the
-// loss, or nothing if some group has no finite scale.
+// loss, or nothing if some group has no finite scale. If chosen is not nil, it
+// holds the scales to use, and has room for all that a block can have.
 //
 // Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
-func quantizeQ4(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+func quantizeQ4(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 
 // quantizeQ5: scale = f16(max|x| / 15) and code = clamp(round(x * (1/scale)))
 // for each of 1 to 64 groups of 64 BF16 values. It stores the planes and the
-// loss, or nothing if some group has no finite scale.
+// loss, or nothing if some group has no finite scale. If chosen is not nil, it
+// holds the scales to use, and has room for all that a block can have.
 //
 // Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
-func quantizeQ5(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+func quantizeQ5(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 
 // quantizeQ6: scale = f16(max|x| / 31) and code = clamp(round(x * (1/scale)))
 // for each of 1 to 64 groups of 64 BF16 values. It stores the planes and the
-// loss, or nothing if some group has no finite scale.
+// loss, or nothing if some group has no finite scale. If chosen is not nil, it
+// holds the scales to use, and has room for all that a block can have.
 //
 // Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
-func quantizeQ6(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+func quantizeQ6(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
 
 // quantizeQ8: scale = f16(max|x| / 127) and code = clamp(round(x * (1/scale)))
 // for each of 1 to 128 groups of 32 BF16 values. It stores the planes and the
-// loss, or nothing if some group has no finite scale.
+// loss, or nothing if some group has no finite scale. If chosen is not nil, it
+// holds the scales to use, and has room for all that a block can have.
 //
 // Bound by arithmetic: about 15 vector operations for 8 values, half of them
 // for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.
 //
 //go:noescape
-func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, sums *[3][8]float32) (ok bool)
+func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)
+
+// tryScales fills the scales and errors of a trial for n values, a multiple of 8.
+// Each lane holds a candidate, so that no sum crosses lanes.
+//
+// Bound by arithmetic: 24 vector operations for each value.
+// Twin: trial.run; TestSearchAssemblyMatchesGo compares them.
+//
+//go:noescape
+func tryScales(trial *float32, values *float32, weights *float32, n int, usual float32)

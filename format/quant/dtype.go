@@ -75,6 +75,10 @@ func (t DType) Widen(dst []float32, src []byte) {
 	le := binary.LittleEndian
 	switch t {
 	case DTypeBF16:
+		for ; len(dst) >= 4 && len(src) >= 8; dst, src = dst[4:], src[8:] {
+			w := le.Uint64(src)
+			dst[0], dst[1], dst[2], dst[3] = fromBF16(uint16(w)), fromBF16(uint16(w>>16)), fromBF16(uint16(w>>32)), fromBF16(uint16(w>>48))
+		}
 		for i := range dst {
 			dst[i] = fromBF16(le.Uint16(src[2*i:]))
 		}

@@ -45,7 +45,9 @@ func (e *ValueError) Error() string {
 // FP8 its fp8_row_maxabs, and direct formats its cast_direct, except that they too refuse
 // whatever would be stored as a NaN or an infinity. The first refused value is
 // reported by a [*ValueError]. Encode does not allocate.
-func (m Matrix) Encode(src []byte, t DType) (Loss, error) {
+func (m Matrix) Encode(src []byte, t DType) (Loss, error) { return m.encode(src, t, nil) }
+
+func (m Matrix) encode(src []byte, t DType, s *search) (Loss, error) {
 	c, rowBytes := m.Format.codec(), m.Cols*t.Size()
 	switch {
 	case c.bits == 0:
@@ -65,7 +67,7 @@ func (m Matrix) Encode(src []byte, t DType) (Loss, error) {
 		case m.Format == FP8:
 			bad = quantizeFP8Row(dst, values, t, &loss)
 		case c.group > 0:
-			bad = c.quantizeRow(dst, values, t, &loss)
+			bad = c.quantizeRow(dst, values, t, s, &loss)
 		default:
 			bad = castRow(dst, values, t, &loss)
 		}

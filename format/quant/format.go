@@ -4,7 +4,8 @@
 // [View] finds the planes of a stored tensor, [Matrix.Encode] fills them and
 // [Matrix.DecodeRow] reads them back.
 //
-// Encoding gives the bytes that NInfer's converter gives. The bytes and the
+// Encode gives the bytes that NInfer's converter gives, and [Matrix.Search]
+// others of less error in the same format. The bytes and the
 // reported [Loss] are the same on every processor, with or without assembly;
 // the build tag noasm leaves the assembly out.
 package quant

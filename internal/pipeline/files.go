@@ -15,15 +15,34 @@ import (
 // on the Hub. A file there is read through range requests unless it is in the
 // cache. Note, which may be nil, is told of retries.
 func OpenFile(ctx context.Context, location string, note func(string)) (checkpoint.File, error) {
-	file, err := checkpoint.OpenFile(location)
+	return new(loneFile).find(ctx, newRepositories(Options{Note: note}.withDefaults()), location)
+}
+
+// A loneFile is an input that is one file, on the disk or on the Hub.
+type loneFile struct {
+	hub  *hub.Snapshot // nil for a local file
+	name string        // a path, or a name in the snapshot
+}
+
+// find works out which of the two a location is, and opens it.
+func (l *loneFile) find(ctx context.Context, r *repositories, location string) (checkpoint.File, error) {
+	l.name = location
+	file, err := l.open(ctx, l.name)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	snapshot, name, err := newRepositories(Options{Note: note}.withDefaults()).findFile(ctx, location, err)
-	if err != nil {
+	if l.hub, l.name, err = r.findFile(ctx, location, err); err != nil {
 		return nil, err
 	}
-	return openWithoutDownload(ctx, snapshot, name)
+	return l.open(ctx, l.name)
+}
+
+// open opens the file, or one beside it, by a name like its own.
+func (l *loneFile) open(ctx context.Context, name string) (checkpoint.File, error) {
+	if l.hub == nil {
+		return checkpoint.OpenFile(name)
+	}
+	return openWithoutDownload(ctx, l.hub, name)
 }
 
 // repositories opens each Hub id once, so that it means one commit throughout.

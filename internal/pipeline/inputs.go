@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 
@@ -64,13 +65,20 @@ func (c *conversion) describeInputs(ctx context.Context) (map[string]lock.Input,
 		}
 		inputs[s.inputName()] = hubInput(s.hub, hashes)
 	}
+	if s := c.statistics; s != nil && c.Lock != "" {
+		hash, err := c.hashLone(ctx, s.loneFile)
+		if err != nil {
+			return nil, err
+		}
+		inputs[sourceInput+CalibrationSource] = hubInput(s.hub, map[string]string{contentKey: hash})
+	}
 	switch r := c.ranking; {
 	case r == nil:
 	case r.ids != nil:
 		ids, _ := binary.Append(nil, binary.LittleEndian, r.ids) // a slice of int32 cannot fail
 		inputs[rankingInput] = hubInput(r.hub, map[string]string{idsKey: sum(ids)})
 	case c.Lock != "":
-		hash, err := c.hashRanking(ctx)
+		hash, err := c.hashLone(ctx, r.loneFile)
 		if err != nil {
 			return nil, err
 		}
@@ -99,8 +107,7 @@ func (s *source) filesRead() []string {
 	return slices.Compact(names)
 }
 
-func (c *conversion) hashRanking(ctx context.Context) (string, error) {
-	r := c.ranking
+func (c *conversion) hashLone(ctx context.Context, r loneFile) (string, error) {
 	hashes, err := c.hashFiles(ctx, r.hub, r.open, []string{r.name})
 	return hashes[r.name], err
 }
@@ -195,8 +202,18 @@ func (c *conversion) checkPins(ctx context.Context, inputs map[string]lock.Input
 			compare(pin, c.resources[role].origin, sum(c.resources[role].read), pin.SHA256)
 		}
 	}
+	if pin := c.pins[sourceInput+CalibrationSource]; c.statistics != nil {
+		for _, name := range slices.Sorted(maps.Keys(pin.Files)) {
+			beside := loneFile{c.statistics.hub, path.Join(path.Dir(filepath.ToSlash(c.statistics.name)), name)}
+			hash, err := c.hashLone(ctx, beside)
+			if err != nil {
+				return err
+			}
+			compare(pin, beside.name, hash, pin.Files[name])
+		}
+	}
 	if pin := c.pins[rankingInput]; pin.SHA256 != "" && c.ranking != nil {
-		hash, err := c.hashRanking(ctx)
+		hash, err := c.hashLone(ctx, c.ranking.loneFile)
 		if err != nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func (c *conversion) checkInputs(ctx context.Context) error {
 }
 
 func (c *conversion) settings() (lock.Settings, error) {
-	s := lock.Settings{Name: c.Name, MaxFileBytes: cmp.Or(c.MaxFileBytes, format.DefaultMaxFileBytes)}
+	s := lock.Settings{Method: string(c.Method), Name: c.Name, MaxFileBytes: cmp.Or(c.MaxFileBytes, format.DefaultMaxFileBytes)}
 	for _, component := range c.model.Components() {
 		s.Components = append(s.Components, component.Name)
 	}

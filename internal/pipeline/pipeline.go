@@ -43,6 +43,7 @@ type Options struct {
 	Sources    map[string]string // further checkpoints, by the names that rules use
 	Recipe     string            // a built-in name or a path
 	Override   string            // likewise, applied last
+	Method     recipes.Method    // one of the grouped methods, to replace them all
 	UseBuild   bool              // use the build section in any case
 	Components []string          // text alone if empty
 	Resources  map[string]string // paths or files on the Hub by role, replacing the checkpoint's files
@@ -85,6 +86,7 @@ type conversion struct {
 	Options
 	started time.Time
 	dry     bool // only a plan is wanted, so weights are neither downloaded nor read
+	fitting bool // a recipe is wanted, and nothing is encoded
 
 	recipe, override *recipes.Recipe
 	pins             map[string]recipes.Input // the build section's inputs, by name
@@ -97,7 +99,8 @@ type conversion struct {
 	choices          *recipes.Choices
 	resources        map[string]resource // by role
 	sampleChat       string
-	ranking          *ranking // nil unless one was given
+	statistics       *statistics // nil unless a method needs them
+	ranking          *ranking    // nil unless one was given
 	proposalIDs      []int32
 	divisors         map[plan.Origin]plan.Divisors
 	plan             *plan.Plan
@@ -105,7 +108,8 @@ type conversion struct {
 	record           *lock.Lock // of this build
 	card             *card.Card // nil unless asked for
 	jobs             []encode.Job
-	labels           map[string][]string // of each weight object's members
+	labels           map[string][]string   // of each weight object's members
+	fallbacks        map[string][]Fallback // by weight object
 	preparation      time.Duration
 
 	repairs []Repair
@@ -116,13 +120,16 @@ func newConversion(options Options) *conversion {
 	options = options.withDefaults()
 	return &conversion{
 		Options: options, started: time.Now(), repositories: newRepositories(options),
-		resources: map[string]resource{}, labels: map[string][]string{},
+		resources: map[string]resource{}, labels: map[string][]string{}, fallbacks: map[string][]Fallback{},
 	}
 }
 
 func (c *conversion) close() {
 	for _, s := range c.sources {
 		_ = s.Close() // they were only read
+	}
+	if c.statistics != nil {
+		_ = c.statistics.data.Close()
 	}
 }
 

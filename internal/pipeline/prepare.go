@@ -77,7 +77,7 @@ func (c *conversion) examine(ctx context.Context) error {
 	if c.plan, err = c.makePlan(); err != nil {
 		return err
 	}
-	if err := errors.Join(c.judge(), c.checkInputs(ctx)); err != nil || c.dry {
+	if err := errors.Join(c.judge(), c.prepareMethods(ctx), c.checkInputs(ctx)); err != nil || c.dry {
 		return err
 	}
 	if c.ModelCard {
@@ -163,10 +163,15 @@ func (c *conversion) loadModel(ctx context.Context) (err error) {
 
 func (c *conversion) resolve() (*recipes.Choices, error) {
 	model := c.describe(slices.Sorted(maps.Keys(c.Sources)))
-	if c.override == nil {
-		return recipes.Resolve(model, c.recipe)
+	var overrides []*recipes.Recipe
+	if c.override != nil {
+		overrides = append(overrides, c.override)
 	}
-	return recipes.Resolve(model, c.recipe, c.override)
+	choices, err := recipes.Resolve(model, c.recipe, overrides...)
+	if err == nil {
+		c.applyMethod(choices)
+	}
+	return choices, err
 }
 
 func (c *conversion) makePlan() (*plan.Plan, error) {
@@ -174,6 +179,9 @@ func (c *conversion) makePlan() (*plan.Plan, error) {
 	provenance := ordered.Object{{Key: "converter", Value: "ninferkit"}, {Key: "recipe", Value: c.recipe.Name()}}
 	if c.override != nil {
 		provenance.Set("override", c.override.Name())
+	}
+	if methods := c.ownMethods(); len(methods) > 0 {
+		provenance.Set("methods", methods)
 	}
 	text, err := ordered.Marshal(provenance)
 	if err != nil {

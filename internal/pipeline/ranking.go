@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
@@ -17,7 +16,6 @@ import (
 	"ninferkit/format"
 	"ninferkit/internal/arch"
 	"ninferkit/internal/checkpoint"
-	"ninferkit/internal/checkpoint/hub"
 	"ninferkit/internal/tokenizer"
 )
 
@@ -31,18 +29,9 @@ const (
 
 // A ranking is the file that chooses the proposal head's tokens.
 type ranking struct {
-	hub  *hub.Snapshot // nil for a local file
-	name string        // a path, or a name in the snapshot
-	ids  []int32       // an artifact's own choice; nil for other files
+	loneFile
+	ids  []int32 // an artifact's own choice; nil for other files
 	text bool
-}
-
-// open opens the ranking, or a file beside it, by a name like its own.
-func (r *ranking) open(ctx context.Context, name string) (checkpoint.File, error) {
-	if r.hub == nil {
-		return checkpoint.OpenFile(name)
-	}
-	return openWithoutDownload(ctx, r.hub, name)
 }
 
 // openRanking finds out what kind of file Ranking is. Of an artifact it reads
@@ -51,13 +40,8 @@ func (c *conversion) openRanking(ctx context.Context) error {
 	if c.Ranking == "" {
 		return nil
 	}
-	r := &ranking{name: c.Ranking}
-	file, err := r.open(ctx, r.name)
-	if errors.Is(err, fs.ErrNotExist) {
-		if r.hub, r.name, err = c.repositories.findFile(ctx, c.Ranking, err); err == nil {
-			file, err = r.open(ctx, r.name)
-		}
-	}
+	r := new(ranking)
+	file, err := r.find(ctx, c.repositories, c.Ranking)
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,7 @@ type Method struct {
 	Sources          []string       `json:"sources"`
 	Method           recipes.Method `json:"method"`
 	MethodParameters struct{}       `json:"method_parameters"`
+	Fallbacks        []Fallback     `json:"fallbacks,omitempty"`
 	Format           quant.Format   `json:"format"`
 	Layout           string         `json:"layout"`
 	Shape            []int64        `json:"shape"`
@@ -148,6 +149,9 @@ func (c *conversion) report(layout *format.Layout, result encode.Result) (*Repor
 	for _, s := range c.sources {
 		r.Sources = append(r.Sources, Source{s.name, s.location, s.commit, s.unused()})
 	}
+	if s := c.statistics; s != nil {
+		r.Sources = append(r.Sources, Source{CalibrationSource, s.location, hubInput(s.hub, nil).Commit, []string{}})
+	}
 	for _, use := range directory.Uses {
 		r.Policies = append(r.Policies, Policy{use.Parameter, use.Input, use.Policy})
 	}
@@ -166,7 +170,9 @@ func (c *conversion) reportObjects(r *Report, objects []encode.ObjectResult) {
 	}
 	counts := map[quant.Format]int{}
 	for _, weight := range c.plan.Weights {
-		r.Methods = append(r.Methods, describeWeight(weight, c.labels[weight.ID], results[weight.ID]))
+		method := describeWeight(weight, c.labels[weight.ID], results[weight.ID])
+		method.Fallbacks = c.fallbacks[weight.ID]
+		r.Methods = append(r.Methods, method)
 		counts[weight.Format]++
 		r.Formats.Set(string(weight.Format), counts[weight.Format])
 	}

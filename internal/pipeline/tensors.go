@@ -55,7 +55,7 @@ func (c *conversion) findTensors(ctx context.Context) (supplies, error) {
 		switch {
 		case len(needs[name]) > 0:
 			errs = append(errs, c.findIn(ctx, name, needs[name], found))
-		case c.opened(name) == nil:
+		case c.opened(name) == nil && name != CalibrationSource:
 			c.notef("--source %s has no effect, as no rule takes anything from it", name)
 		}
 	}

@@ -26,6 +26,7 @@ import (
 
 type settings struct {
 	convert, llamaQuantize, config, recipe, dir string
+	method, rival                               string
 	threads, runs                               int
 }
 
@@ -35,6 +36,8 @@ func main() {
 	flag.StringVar(&s.llamaQuantize, "llama-quantize", "llama-quantize", "llama.cpp's quantizing `program`")
 	flag.StringVar(&s.config, "config", "testdata/configs/qwen3.6-27b/config.json", "the `file` that gives the widths")
 	flag.StringVar(&s.recipe, "recipe", "qwen3_6_27b_a8_mtp_q4q5", "the `recipe` for convert")
+	flag.StringVar(&s.method, "method", "grouped_absmax", "the `method` for convert; race grouped_search with -type Q4_K_M")
+	flag.StringVar(&s.rival, "type", "Q4_0", "the `type` for llama-quantize")
 	flag.StringVar(&s.dir, "dir", os.TempDir(), "a `folder` with 7 GB free, for inputs and outputs")
 	flag.IntVar(&s.threads, "threads", runtime.GOMAXPROCS(0), "threads for each tool")
 	flag.IntVar(&s.runs, "runs", 5, "timed runs of each tool, after one to warm up")
@@ -50,8 +53,8 @@ func (s settings) benchmark(ctx context.Context, work string) error {
 	}
 	threads := strconv.Itoa(s.threads)
 	tools := []*tool{
-		{name: "convert " + s.recipe, command: []string{s.convert, "--model", model, "--recipe", s.recipe, "--threads", threads, "--out", out}},
-		{name: "llama-quantize --pure Q4_0", command: []string{s.llamaQuantize, "--pure", gguf, out, "Q4_0", threads}},
+		{name: "convert " + s.recipe + " " + s.method, command: []string{s.convert, "--method", s.method, "--model", model, "--recipe", s.recipe, "--threads", threads, "--out", out}},
+		{name: "llama-quantize --pure " + s.rival, command: []string{s.llamaQuantize, "--pure", gguf, out, s.rival, threads}},
 	}
 	for run := range 1 + s.runs {
 		for _, t := range tools {

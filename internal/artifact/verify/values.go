@@ -99,27 +99,16 @@ func (w *worker) compare(v *verifier, p arch.Parameter, first int64, piece artif
 	if err := v.Source.ReadValues(p.Name, first, w.source[block.Skip:][:piece.End-piece.Begin]); err != nil {
 		return 0, err
 	}
-	group := block.Cols
-	if size := block.Format.GroupSize(); size > 0 {
-		group = min(size, group)
-	}
 	var largest float64
 	for row := range block.Rows {
-		for begin, end := row*block.Cols, (row+1)*block.Cols; begin < end; begin += group {
-			source := w.source[begin:min(begin+group, end)]
-			relative, absolute := bound(block.Matrix, source)
-			for i, x := range source {
-				miss, limit := math.Abs(float64(x)-float64(stored[begin+i])), relative*math.Abs(float64(x))+absolute
-				if !(miss <= limit) {
-					at, cols := first+int64(begin+i-block.Skip), p.Shape[len(p.Shape)-1]
-					return 0, fmt.Errorf("row %d, column %d is %g, but the source has %g, and %s is off by %.3g at most",
-						at/cols, at%cols, stored[begin+i], x, block.Format, limit)
-				}
-				if miss > largest {
-					largest = miss
-				}
-			}
+		begin, end := row*block.Cols, (row+1)*block.Cols
+		miss, col, limit := v.latitude.compareRow(block.Matrix, w.source[begin:end], stored[begin:end])
+		if col >= 0 {
+			at, cols := first+int64(begin+col-block.Skip), p.Shape[len(p.Shape)-1]
+			return 0, fmt.Errorf("row %d, column %d is %g, but the source has %g, and %s is off by %.3g %s",
+				at/cols, at%cols, stored[begin+col], w.source[begin+col], block.Format, limit, v.latitude.measure(block.Format))
 		}
+		largest = max(largest, miss)
 	}
 	return largest, nil
 }

@@ -119,6 +119,7 @@ type verifier struct {
 	readable   []*format.Object // those whose records and files are sound
 	compared   int              // parameters that have a source
 	report     *report          // nil without a usable one
+	latitude   latitude
 	meter      artifact.Meter
 
 	indexHolders sync.Once
@@ -144,6 +145,7 @@ func Run(ctx context.Context, file *artifact.File, options Options) (*Result, er
 		Options: options, file: file, result: &Result{File: file.Name, OK: true, Components: []Component{}, Warnings: []string{}},
 		faults: map[string][]fault{}, seen: map[[2]string]bool{}, objectSums: map[string]format.Digest{}, fileSums: map[int]format.Digest{},
 	}
+	v.latitude = readLatitude(file.Provenance)
 	v.checkStructure()
 	v.checkBindings()
 	v.checkDivisors()

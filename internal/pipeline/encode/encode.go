@@ -27,7 +27,11 @@ type Job struct {
 	Object  string // the object's id
 	Members []Member
 	Divisor float32 // of an NVFP4 object
+	Encode  Encoder // nil for the format's usual method
 }
+
+// An Encoder fills rows from their values, as [quant.Matrix.Encode] does.
+type Encoder func(dst quant.Matrix, src []byte, t quant.DType) (quant.Loss, error)
 
 // A Member is a run of source values.
 type Member struct {
@@ -43,6 +47,9 @@ type Member struct {
 	// Import, if set, is called in place of encoding Data. It fills dst with the
 	// stored words of the member's rows from first on.
 	Import func(dst quant.Matrix, first int) error
+	// Encode, if set, replaces the job's for this member, which must be whole
+	// rows. It is given as many at once as a chunk has.
+	Encode Encoder
 	// Bits is what a value takes in its file, if Data decodes it from less than its DType.
 	Bits int
 }

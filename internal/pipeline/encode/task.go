@@ -25,6 +25,7 @@ type task struct {
 	planes  quant.Planes
 	sources []source
 	divisor float32
+	encode  Encoder
 
 	// These belong to the queue.
 	claimed  int           // rows handed out
@@ -42,8 +43,11 @@ type source struct {
 }
 
 func newTask(o format.Object, job Job) (*task, error) {
-	t := &task{object: o, divisor: job.Divisor, hash: sha256.New(), lastDone: make(chan struct{})}
+	t := &task{object: o, divisor: job.Divisor, encode: job.Encode, hash: sha256.New(), lastDone: make(chan struct{})}
 	close(t.lastDone)
+	if t.encode == nil {
+		t.encode = quant.Matrix.Encode
+	}
 	var err error
 	switch {
 	case o.Kind == format.KindResource:

@@ -85,11 +85,14 @@ func (w *worker) fill(c chunk, m quant.Matrix) (total quant.Loss, err error) {
 		case s.Import != nil:
 			rows = min(c.end-row, int(s.end-at)/m.Cols)
 			err = s.importRows(m.Slice(first, first+rows), at)
+		case s.Encode != nil:
+			rows = min(c.end-row, int(s.end-at)/m.Cols)
+			loss, err = w.encode(c.task, s.Encode, at, m.Slice(first, first+rows))
 		case rows == 0:
 			rows = 1
 			loss, err = w.encodeMixedRow(c.task, at, m.Slice(first, first+1))
 		default:
-			loss, err = w.encode(c.task, at, m.Slice(first, first+rows))
+			loss, err = w.encode(c.task, c.encode, at, m.Slice(first, first+rows))
 		}
 		if err != nil {
 			return total, err
@@ -102,7 +105,7 @@ func (w *worker) fill(c chunk, m quant.Matrix) (total quant.Loss, err error) {
 
 // encode fills dst from the one member that holds all its values, which start
 // at an element of the object.
-func (w *worker) encode(t *task, element int64, dst quant.Matrix) (quant.Loss, error) {
+func (w *worker) encode(t *task, method Encoder, element int64, dst quant.Matrix) (quant.Loss, error) {
 	if dst.Format.GroupSize() == 0 { // one long row is faster than many of one word
 		dst.Rows, dst.Cols = 1, dst.Rows*dst.Cols
 	}
@@ -111,7 +114,7 @@ func (w *worker) encode(t *task, element int64, dst quant.Matrix) (quant.Loss, e
 	if err := s.read(values, element); err != nil {
 		return quant.Loss{}, err
 	}
-	loss, err := dst.Encode(values, s.DType)
+	loss, err := method(dst, values, s.DType)
 	return loss, t.locate(err, element, dst.Cols)
 }
 
@@ -122,12 +125,12 @@ func (w *worker) encodeMixedRow(t *task, element int64, dst quant.Matrix) (quant
 	for col := 0; col < dst.Cols; {
 		at := element + int64(col)
 		end := min(dst.Cols, int(t.sourceAt(at).end-element))
-		if _, err := w.encode(t, at, row.Slice(col, end)); err != nil {
+		if _, err := w.encode(t, quant.Matrix.Encode, at, row.Slice(col, end)); err != nil {
 			return quant.Loss{}, err
 		}
 		col = end
 	}
-	loss, err := dst.Encode(row.Base, quant.DTypeF32)
+	loss, err := t.encode(dst, row.Base, quant.DTypeF32)
 	return loss, t.locate(err, element, dst.Cols)
 }
 

@@ -28,6 +28,7 @@ type Lock struct {
 type Settings struct {
 	Recipe       Recipe   `json:"recipe"`
 	Override     Recipe   `json:"override,omitzero"`
+	Method       string   `json:"method,omitempty"`
 	Components   []string `json:"components"`
 	ProposalRows int      `json:"proposal_rows"`
 	Name         string   `json:"name"`
@@ -103,6 +104,7 @@ func (l *Lock) InputDrift(now *Lock) []string {
 	d.compare("the hash of the recipe's rules", a.Recipe.SHA256, b.Recipe.SHA256)
 	d.compare("--override", a.Override.Name, b.Override.Name)
 	d.compare("the hash of the override's rules", a.Override.SHA256, b.Override.SHA256)
+	d.compare("--method", a.Method, b.Method)
 	d.compare("--components", strings.Join(a.Components, ","), strings.Join(b.Components, ","))
 	d.compare("--proposal-rows", a.ProposalRows, b.ProposalRows)
 	d.compare("--name", a.Name, b.Name)

@@ -41,6 +41,7 @@ func main() {
 	for _, f := range []format{{4, 64, -8, 7}, {5, 64, -16, 15}, {6, 64, -32, 31}, {8, 32, -127, 127}} {
 		f.generate()
 	}
+	generateSearch()
 	asm.Generate()
 }
 
@@ -54,12 +55,13 @@ type kernel struct {
 
 func (f format) generate() {
 	name := fmt.Sprintf("quantizeQ%d", f.bits)
-	asm.TEXT(name, 0, "func(src *byte, groups int, base, high, scales *byte, sums *[3][8]float32) (ok bool)")
+	asm.TEXT(name, 0, "func(src *byte, groups int, base, high, scales *byte, chosen *float32, sums *[3][8]float32) (ok bool)")
 	asm.Pragma("noescape")
 	asm.Doc(
 		fmt.Sprintf("%s: scale = f16(max|x| / %v) and code = clamp(round(x * (1/scale)))", name, f.high),
 		fmt.Sprintf("for each of 1 to %d groups of %d BF16 values. It stores the planes and the", blockCols/f.group, f.group),
-		"loss, or nothing if some group has no finite scale.",
+		"loss, or nothing if some group has no finite scale. If chosen is not nil, it",
+		"holds the scales to use, and has room for all that a block can have.",
 		"",
 		"Bound by arithmetic: about 15 vector operations for 8 values, half of them",
 		"for the loss. Twin: codec.quantizeBlock; TestAssemblyMatchesGo compares them.",
@@ -71,6 +73,7 @@ func (f format) generate() {
 		peaks:  asm.AllocLocal(4 * room), scales: asm.AllocLocal(4 * room), inverse: asm.AllocLocal(4 * room),
 		words: asm.AllocLocal(2 * room),
 	}
+	k.takeScales()
 	k.findPeaks()
 	reach := k.findScales()
 	asm.Comment("Codes and loss. Only a subnormal scale that was rounded well down needs the clamp.")
@@ -121,7 +124,6 @@ func (k kernel) findPeaks() {
 // findScales returns the largest unrounded code in each lane.
 func (k kernel) findScales() (reach reg.VecVirtual) {
 	asm.Comment("Scales and their reciprocals. A zero group gets 0 for both; no other scale is below 2^-24.")
-	const nearestEven = operand.U8(0)
 	none, largest, reach, one := zero(), zero(), zero(), load(splatFloat(1))
 	k.eachGroup("scales", 8, func(g reg.Register) {
 		scale, isZero, t := load(k.peaks.Idx(g, 4)), asm.YMM(), asm.YMM()
