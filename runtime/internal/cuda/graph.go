@@ -10,6 +10,9 @@ import (
 // many shapes, and take long enough to hide their launches.
 const maxGraphColumns = 32
 
+// maxGraphs bounds the memory that recordings take.
+const maxGraphs = 96
+
 // graphKey holds everything that a step's launches depend on.
 type graphKey struct {
 	program *backend.Program
@@ -30,6 +33,9 @@ func (b *Backend) graphFor(step *backend.Step, program *backend.Program) uintptr
 	key := graphKey{program, b.step.shape}
 	if executable, ok := b.graphs[key]; ok || b.err != nil {
 		return executable
+	}
+	if len(b.graphs) == maxGraphs {
+		b.dropGraphs()
 	}
 	var graph, executable uintptr
 	b.call(cuStreamBeginCapture, b.stream, captureThreadLocal)

@@ -46,8 +46,8 @@ KERNEL __launch_bounds__(kMaxHeadDim) attend_append(const __grid_constant__ Atte
   const Column& column = args.step.columns[blockIdx.x];
   const int d = threadIdx.x, head = blockIdx.y, pairs = args.rotary_pairs;
   const bool is_query = head < args.heads, is_value = head >= args.heads + args.kv_heads;
-  const size_t tile =
-      is_query ? 0 : cache_tile(args, args.step.spans[column.span].first_page, (head - args.heads) % args.kv_heads, column.index);
+  const int page = args.step.pages[args.step.spans[column.span].first_page + column.index / kPageTokens];
+  const size_t tile = is_query ? 0 : cache_tile(args, page, (head - args.heads) % args.kv_heads, column.index);
   const float* norm = is_value ? nullptr : is_query ? args.query_norm : args.key_norm;
   const float weight = norm && d < args.head_dim ? norm[d] : 1.0f;
 

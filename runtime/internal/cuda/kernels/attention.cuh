@@ -47,10 +47,9 @@ struct AttentionArgs {
   float score_scale;  // log2(e) / sqrt(head_dim)
 };
 
-// The number of the tile that has a sequence's token.
-DEVICE size_t cache_tile(const AttentionArgs& args, int first_page, int kv_head, int index) {
-  const size_t page = args.step.pages[first_page + index / kPageTokens];
-  return (page * args.kv_heads + kv_head) * (kPageTokens / kKeyTile) + index % kPageTokens / kKeyTile;
+// The number of the tile that has a sequence's token, which lies in the given page.
+DEVICE size_t cache_tile(const AttentionArgs& args, int page, int kv_head, int index) {
+  return (size_t(page) * args.kv_heads + kv_head) * (kPageTokens / kKeyTile) + index % kPageTokens / kKeyTile;
 }
 
 // The first and the last key that the token at an index sees.

@@ -59,9 +59,6 @@ struct QueryBlock {
   DEVICE void fetch_queries(SharedRows<kRows, kDim> to) const {
     to.template fill<kThreads>(rows, [&](int row) { return args.queries + head_of(min(row, rows - 1)) * kDim; });
   }
-
-  // Past the last key it gives the last tile, so that it can be asked ahead.
-  DEVICE size_t tile_of(int key) const { return cache_tile(args, span.first_page, kv_head, min(key, keys.last)); }
 };
 
 // A warp's kDim values of 16 rows. A lane keeps the figures of rows g ("half" 0) and g + 8.

@@ -52,13 +52,17 @@ class KeyStream {
     const int key_step = args_.splits * kKeys, skipped = block.keys.first / kKeys, last = block.keys.last;
     int first_key = (skipped + (block.split + args_.splits - skipped % args_.splits) % args_.splits) * kKeys;
     if (first_key > last) return follow_previous(), false;
-    size_t tile = block.tile_of(first_key);
+    // L1 answers in order, so a page number is asked for one fetch ahead, and
+    // before that fetch's copies.
+    const int* pages = args_.step.pages + block.span.first_page;
+    int page = pages[first_key / kPageTokens];
     const auto fetch = [&](int key, int stage) {
       if (key > last) return;
+      const size_t tile = cache_tile(args_, page, block.kv_head, key);
+      page = pages[min(key + key_step, last) / kPageTokens];
       fetch_side(args_.keys, keys(stage), codes(stage), tile, last + 1 - key);
       fetch_side(args_.values, values(stage), value_codes(stage), tile, last + 1 - key);
       commit_copies();
-      tile = block.tile_of(key + key_step);
     };
     follow_previous();
     fetch(first_key, 0);
