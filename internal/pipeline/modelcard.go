@@ -20,6 +20,7 @@ import (
 	"ninferkit/internal/arch"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/checkpoint/hub"
+	"ninferkit/internal/evaluation"
 	"ninferkit/internal/pipeline/card"
 	"ninferkit/recipes"
 )
@@ -174,6 +175,12 @@ func (c *conversion) rebuildCommand() [][]string {
 	for _, s := range c.sources[1:] {
 		add("--source", s.name+"="+pinned(s.location, s.hub))
 	}
+	if c.Method != "" {
+		add("--method", string(c.Method))
+	}
+	if s := c.statistics; s != nil {
+		add("--source", CalibrationSource+"="+pinned(s.location, s.hub))
+	}
 	for _, role := range c.replacedRoles() {
 		add("--resource", role+"="+pinned(c.resources[role].origin, c.resources[role].hub))
 	}
@@ -212,8 +219,13 @@ func (c *conversion) serveCommand() [][]string {
 }
 
 // attachCard writes the card's files, to be published with the artifact.
-func (c *conversion) attachCard(w *format.Writer) error {
-	c.card.Files = c.record.Outputs
+func (c *conversion) attachCard(w *format.Writer, id string) error {
+	// The same bytes may have been built and evaluated here before.
+	evaluations, err := evaluation.Saved(c.Out, id)
+	if err != nil {
+		c.notef("the model card quotes no evaluation: %v", err)
+	}
+	c.card.Files, c.card.ArtifactID, c.card.Evaluations = c.record.Outputs, id, evaluations
 	paths := c.cardPaths()
 	readme, readmeErr := w.Attach(paths[0])
 	sums, sumsErr := w.Attach(paths[1])

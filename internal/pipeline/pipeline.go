@@ -188,7 +188,7 @@ func (c *conversion) write(ctx context.Context) (_ *Report, err error) {
 		return nil, err
 	}
 	if c.ModelCard {
-		if err := c.attachCard(w); err != nil {
+		if err := c.attachCard(w, report.ArtifactID); err != nil {
 			return nil, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/cli"
+	"ninferkit/internal/evaluation"
 	"ninferkit/internal/pipeline/lock"
 )
 
@@ -36,6 +37,9 @@ type Card struct {
 	Recipes    []Recipe   // the recipe, then any override
 	Rebuild    [][]string // a command's words, line by line
 	Serve      [][]string
+
+	ArtifactID  string
+	Evaluations []evaluation.Result
 }
 
 // A Source is a folder or a repository that something was taken from.
