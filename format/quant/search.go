@@ -16,6 +16,8 @@ const (
 	candidates   = 24
 	smallestFP16 = 0x1p-24
 	largestFP16  = 65504
+	// peakEmphasis serves both models of docs/quality.md; with none, the real one gains almost nothing.
+	peakEmphasis = 1.25
 )
 
 // A trial compares scales for one group. The assembly knows its layout.
@@ -32,8 +34,9 @@ var equalWeights = slices.Repeat([]float32{1}, maxGroupSize)
 // error. They include Encode's, and those that use the spare negative code or
 // clip the largest values by up to one and a half of Encode's steps.
 //
-// Weights, unless nil, has a finite factor of 0 or more for the squared errors
-// of each column. The returned loss is not weighted.
+// Weights has a finite factor of 0 or more for the squared errors of each column.
+// If it is nil, a value x counts 1 + (1.25 x/peak)² times, since in trained models the
+// largest weights of a group matter most. The returned loss is not weighted.
 func (m Matrix) Search(src []byte, t DType, weights []float32) (Loss, error) {
 	c := m.Format.codec()
 	switch {
@@ -87,19 +90,21 @@ func (s *search) chooseScales(chosen *blockScales, block Matrix, src []byte, t D
 		present := min(size, block.Cols-g*size)
 		t.Widen(values[:present], src[g*size*t.Size():])
 		clear(values[present:])
+		emphasis := peakEmphasis / (usual * s.high[0])
 		if s.weights != nil {
-			weights = padded[:size]
+			weights, emphasis = padded[:size], 0
 			copy(weights, s.weights[first+g*size:])
 		}
-		if !s.runSIMD(values, weights, usual) {
-			s.run(values, weights, usual)
+		if !s.runSIMD(values, weights, usual, emphasis) {
+			s.run(values, weights, usual, emphasis)
 		}
 		chosen[g] = s.best()
 	}
 }
 
-// run measures each candidate's weighted squared error. The first is the usual scale.
-func (t *trial) run(values, weights []float32, usual float32) {
+// run measures each candidate's squared error, in which a value x has its weight
+// plus (emphasis*x)². The first candidate is the usual scale.
+func (t *trial) run(values, weights []float32, usual, emphasis float32) {
 	low, high := t.low[0], t.high[0]
 	snug := max(0, slices.Min(values)/low, slices.Max(values)/high)
 	for c, factor := range t.factors {
@@ -111,7 +116,7 @@ func (t *trial) run(values, weights []float32, usual float32) {
 		for i, x := range values {
 			y := float32(x * inverse)
 			code := float32(min(max(y, low), high)+roundingBias) - roundingBias
-			sum += float32(square(y-code) * weights[i])
+			sum += float32(square(y-code) * (weights[i] + square(x*emphasis)))
 		}
 		t.scales[c], t.errors[c] = scale, sum*square(scale)
 	}

@@ -21,6 +21,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"ninferkit/recipes"
 	"ninferkit/tools/internal/peer"
 )
 
@@ -55,6 +56,13 @@ func (s settings) benchmark(ctx context.Context, work string) error {
 	tools := []*tool{
 		{name: "convert " + s.recipe + " " + s.method, command: []string{s.convert, "--method", s.method, "--model", model, "--recipe", s.recipe, "--threads", threads, "--out", out}},
 		{name: "llama-quantize --pure " + s.rival, command: []string{s.llamaQuantize, "--pure", gguf, out, s.rival, threads}},
+	}
+	if s.method == string(recipes.GroupedGPTQ) {
+		statistics := filepath.Join(work, "statistics")
+		if err := writeStatistics(model, statistics); err != nil {
+			return err
+		}
+		tools[0].command = append(tools[0].command, "--source", "calibration="+statistics)
 	}
 	for run := range 1 + s.runs {
 		for _, t := range tools {

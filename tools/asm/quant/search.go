@@ -24,13 +24,13 @@ const (
 )
 
 func generateSearch() {
-	asm.TEXT("tryScales", 0, "func(trial, values, weights *float32, n int, usual float32)")
+	asm.TEXT("tryScales", 0, "func(trial, values, weights *float32, n int, usual, emphasis float32)")
 	asm.Pragma("noescape")
 	asm.Doc(
 		"tryScales fills the scales and errors of a trial for n values, a multiple of 8.",
 		"Each lane holds a candidate, so that no sum crosses lanes.",
 		"",
-		"Bound by arithmetic: 24 vector operations for each value.",
+		"Bound by arithmetic: 27 vector operations for each value.",
 		"Twin: trial.run; TestSearchAssemblyMatchesGo compares them.",
 	)
 	trial, values, weights := pointer("trial"), pointer("values"), pointer("weights")
@@ -38,11 +38,15 @@ func generateSearch() {
 	inverse := candidates(trial, snugScale(trial, values, n))
 	sums := [candidateVectors]reg.VecVirtual{zero(), zero(), zero()}
 	low, high := load(trial.Offset(lowAt)), load(trial.Offset(highAt))
+	emphasis := broadcast("emphasis")
 	asm.XORQ(i, i)
 	asm.Label("value")
-	x, weight := asm.YMM(), asm.YMM()
+	x, weight, extra := asm.YMM(), asm.YMM(), asm.YMM()
 	asm.VBROADCASTSS(values.Idx(i, 4), x)
 	asm.VBROADCASTSS(weights.Idx(i, 4), weight)
+	asm.VMULPS(emphasis, x, extra)
+	asm.VMULPS(extra, extra, extra)
+	asm.VADDPS(extra, weight, weight)
 	for v, sum := range sums {
 		y, code := asm.YMM(), asm.YMM()
 		asm.VMULPS(inverse[v], x, y)
@@ -91,12 +95,7 @@ func snugScale(trial, values operand.Mem, n reg.Register) reg.VecVirtual {
 
 // candidates stores the scales to try, and returns their reciprocals.
 func candidates(trial operand.Mem, snug reg.VecVirtual) (inverse [candidateVectors]reg.VecVirtual) {
-	usual, one := asm.YMM(), load(splatFloat(1))
-	parameter, err := asm.Param("usual").Resolve()
-	if err != nil {
-		log.Fatal(err)
-	}
-	asm.VBROADCASTSS(parameter.Addr, usual)
+	usual, one := broadcast("usual"), load(splatFloat(1))
 	for v := range inverse {
 		scale := asm.YMM()
 		asm.VMULPS(trial.Offset(factorsAt+v*vectorBytes), snug, scale)
@@ -112,6 +111,16 @@ func candidates(trial operand.Mem, snug reg.VecVirtual) (inverse [candidateVecto
 		inverse[v] = scale
 	}
 	return inverse
+}
+
+func broadcast(parameter string) reg.VecVirtual {
+	resolved, err := asm.Param(parameter).Resolve()
+	if err != nil {
+		log.Fatal(err)
+	}
+	v := asm.YMM()
+	asm.VBROADCASTSS(resolved.Addr, v)
+	return v
 }
 
 // takeScales jumps to the clamping loop with the caller's scales, if there are any.
