@@ -82,6 +82,14 @@ func convert(c *urfave.Context) error {
 // readOptions reads [convertFlags]. What the recipe's build section can supply is
 // missed only by the pipeline; without a recipe, also is missed here.
 func readOptions(c *urfave.Context, also ...string) (pipeline.Options, error) {
+	if c.String("recipe") == "" {
+		return pipeline.Options{}, cmp.Or(refuseOperands(c), require(c, append([]string{"model", "recipe"}, also...)...))
+	}
+	return parseOptions(c)
+}
+
+// parseOptions reads those of [convertFlags] that the command has.
+func parseOptions(c *urfave.Context) (pipeline.Options, error) {
 	o := pipeline.Options{
 		Model: c.String("model"), Recipe: c.String("recipe"), Override: c.String("override"), Method: recipes.Method(c.String("method")),
 		Sources: c.Generic("source").(pairs), Resources: c.Generic("resource").(pairs),
@@ -92,9 +100,6 @@ func readOptions(c *urfave.Context, also ...string) (pipeline.Options, error) {
 	}
 	if err := refuseOperands(c); err != nil {
 		return o, err
-	}
-	if o.Recipe == "" {
-		return o, require(c, append([]string{"model", "recipe"}, also...)...)
 	}
 	if err := checkValues(c); err != nil {
 		return o, err

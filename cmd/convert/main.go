@@ -37,7 +37,7 @@ func newApp(stdout, stderr io.Writer) *urfave.App {
 		Flags:       convertFlags(),
 		Action:      convert,
 		Commands: []*urfave.Command{
-			planCommand(), inspectCommand(), verifyCommand(), diffCommand(), upgradeCommand(), recipesCommand(), synthCommand(),
+			planCommand(), fitCommand(), inspectCommand(), verifyCommand(), diffCommand(), reportCommand(), upgradeCommand(), recipesCommand(), synthCommand(),
 		},
 	}
 }

@@ -1,0 +1,65 @@
+package fit
+
+import (
+	"slices"
+	"testing"
+
+	"ninferkit/format/quant"
+	"ninferkit/recipes"
+)
+
+func TestAllocate(t *testing.T) {
+	units := []Unit{
+		{Options: []Option{{quant.Q4, 400, 16}, {quant.Q5, 500, 4}, {quant.Q6, 600, 1}}},
+		{Options: []Option{{quant.Q4, 40, 16}, {quant.Q5, 50, 4}, {quant.Q6, 60, 1}}},
+	}
+	tests := []struct {
+		name  string
+		spare int64
+		want  []quant.Format
+	}{
+		{"nothing to spare", 9, []quant.Format{quant.Q4, quant.Q4}},
+		{"the cheaper gain comes first", 110, []quant.Format{quant.Q4, quant.Q6}},
+		{"an exact fit", 120, []quant.Format{quant.Q5, quant.Q6}},
+		{"more than can be spent", 1000, []quant.Format{quant.Q6, quant.Q6}},
+	}
+	for _, tt := range tests {
+		if got := Allocate(units, tt.spare); !slices.EqualFunc(got, tt.want, func(o Option, f quant.Format) bool { return o.Format == f }) {
+			t.Errorf("%s: got %v, want %v", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestRecipeGathersLayers(t *testing.T) {
+	var units []Unit
+	for _, layer := range []string{"0", "1", "2", "3", "4"} {
+		prefix := "text/layers/" + layer + "/moe/experts/"
+		units = append(units, Unit{Parameters: []string{prefix + "0/down", prefix + "1/down"}, Method: recipes.GroupedSearch})
+	}
+	low, high := Option{Format: quant.Q5}, Option{Format: quant.Q6}
+	const want = `version: 1
+description: "Fitted."
+extends: "base"
+rules:
+  - match: [text/layers/*/moe/experts/*/down]
+    layers: [1-2, 4]
+    format: q5_g64_fp16
+    method: grouped_search
+  - match: [text/layers/*/moe/experts/*/down]
+    layers: [0, 3]
+    format: q6_g64_fp16
+    method: grouped_search
+`
+	if got := string(Recipe("base", "Fitted.", units, []Option{high, low, low, high, low})); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestEnergyWeightsTheError(t *testing.T) {
+	values := []float32{7, 0.25} // under the scale 1, only the second is rounded
+	for want, energy := range map[float64][]float32{0: {1, 0}, 1: {0, 1}, 0.0625 / 49.0625: nil} {
+		if got, err := RelativeError(quant.Q4, values, 2, energy); got != want || err != nil {
+			t.Errorf("with energy %v: got %v, %v; want %v", energy, got, err, want)
+		}
+	}
+}
