@@ -128,10 +128,7 @@ func TestFailedStarts(t *testing.T) {
 }
 
 func TestManualNamesEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(fixture.Path(t), "..", "docs", "serve.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	manual := append(fixture.Read(t, "..", "docs", "serve.md"), fixture.Read(t, "..", "docs", "evaluation.md")...)
 	app := newApp(nil, nil, nil)
 	flags := app.Flags
 	for _, command := range app.Commands {
@@ -139,7 +136,7 @@ func TestManualNamesEveryFlag(t *testing.T) {
 	}
 	for _, flag := range flags {
 		if name := "`--" + flag.Names()[0]; !strings.Contains(string(manual), name+"`") && !strings.Contains(string(manual), name+" ") {
-			t.Errorf("docs/serve.md does not mention %s`", name)
+			t.Errorf("neither docs/serve.md nor docs/evaluation.md mentions %s`", name)
 		}
 	}
 }
