@@ -44,8 +44,10 @@ func (b *Backend) Write(dst backend.Buffer, values []float32) error {
 	x, data := dst.(*buffer), bytesOf(values)
 	if x.kind == backend.Operand {
 		words := make([]uint16, len(values)/x.width*x.stride)
-		for i, value := range values {
-			words[i/x.width*x.stride+i%x.width] = roundToBF16(value)
+		for column := range len(values) / x.width {
+			for i, value := range values[column*x.width:][:x.width] {
+				words[column*x.stride+i] = roundToBF16(value)
+			}
 		}
 		data = bytesOf(words)
 	}
@@ -60,8 +62,10 @@ func (b *Backend) Read(dst []float32, src backend.Buffer) error {
 	}
 	words := make([]uint16, len(dst)/x.width*x.stride)
 	err := b.do(func() { b.copyOut(bytesOf(words), x.at) })
-	for i := range dst {
-		dst[i] = math.Float32frombits(uint32(words[i/x.width*x.stride+i%x.width]) << 16)
+	for column := range len(dst) / x.width {
+		for i, word := range words[column*x.stride:][:x.width] {
+			dst[column*x.width+i] = math.Float32frombits(uint32(word) << 16)
+		}
 	}
 	return err
 }
