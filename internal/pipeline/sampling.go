@@ -14,8 +14,8 @@ import (
 	"ninferkit/internal/pipeline/plan"
 )
 
-// sampleRows of each object are enough to know its error within a few percent.
-const sampleRows = 256
+// So much of each object is enough to know its error within a few percent.
+const sampleRows, sampleValues = 256, 1 << 19
 
 // measure makes a unit of each object whose format is free.
 func (f *fitter) measure(ctx context.Context) error {
@@ -59,7 +59,7 @@ func (f *fitter) measureObject(weight plan.Weight, readers []encode.Member) (fit
 	for i, m := range weight.Members {
 		reader := readers[i]
 		unit.Parameters = append(unit.Parameters, m.Parameter.Name)
-		values, err := sample(reader, max(sampleRows/len(readers), 2))
+		values, err := sample(reader, max(min(sampleRows, sampleValues/reader.Cols)/len(readers), 1))
 		if err != nil {
 			return unit, fmt.Errorf("reading %s: %w", reader.Name, err)
 		}
