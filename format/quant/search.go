@@ -16,8 +16,6 @@ const (
 	candidates   = 24
 	smallestFP16 = 0x1p-24
 	largestFP16  = 65504
-	// peakEmphasis serves both models of docs/quality.md; with none, the real one gains almost nothing.
-	peakEmphasis = 1.25
 )
 
 // A trial compares scales for one group. The assembly knows its layout.
@@ -35,8 +33,8 @@ var equalWeights = slices.Repeat([]float32{1}, maxGroupSize)
 // clip the largest values by up to one and a half of Encode's steps.
 //
 // Weights has a finite factor of 0 or more for the squared errors of each column.
-// If it is nil, a value x counts 1 + (1.25 x/peak)² times, since in trained models the
-// largest weights of a group matter most. The returned loss is not weighted.
+// If it is nil, all count alike, except that in Q4 the largest values of a group
+// count more, as they do in trained models. The returned loss is not weighted.
 func (m Matrix) Search(src []byte, t DType, weights []float32) (Loss, error) {
 	c := m.Format.codec()
 	switch {
@@ -45,12 +43,17 @@ func (m Matrix) Search(src []byte, t DType, weights []float32) (Loss, error) {
 	case weights != nil && len(weights) != m.Cols:
 		return Loss{}, fmt.Errorf("there are %d weights for %d columns", len(weights), m.Cols)
 	}
-	return m.encode(src, t, &search{c.newTrial(), weights})
+	s := &search{trial: c.newTrial(), weights: weights}
+	if m.Format == Q4 { // where a clipped step is the largest share of a value
+		s.emphasis = 1.25
+	}
+	return m.encode(src, t, s)
 }
 
 type search struct {
 	trial
-	weights []float32
+	weights  []float32
+	emphasis float32 // without weights, a value x counts 1 + (emphasis * x/peak)² times
 }
 
 // newTrial spaces the candidates so that the largest value lands evenly between
@@ -90,7 +93,7 @@ func (s *search) chooseScales(chosen *blockScales, block Matrix, src []byte, t D
 		present := min(size, block.Cols-g*size)
 		t.Widen(values[:present], src[g*size*t.Size():])
 		clear(values[present:])
-		emphasis := peakEmphasis / (usual * s.high[0])
+		emphasis := s.emphasis / (usual * s.high[0])
 		if s.weights != nil {
 			weights, emphasis = padded[:size], 0
 			copy(weights, s.weights[first+g*size:])
