@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -33,10 +34,10 @@ func (p properties) argument(key, text string) (value string, given bool) {
 		return quote(text), true
 	}
 	trimmed := strings.Trim(text, markupSpace)
-	_, err := ordered.Parse([]byte(trimmed))
+	value, isJSON := strictJSON(trimmed)
 	switch lower := strings.ToLower(trimmed); {
-	case err == nil:
-		return trimmed, true
+	case isJSON:
+		return value, true
 	case types == nil:
 		return quote(trimmed), true
 	case trimmed == "":
@@ -45,6 +46,25 @@ func (p properties) argument(key, text string) (value string, given bool) {
 		return lower, true
 	}
 	return quote(text), true
+}
+
+// strictJSON returns text if it is JSON. A grammar cannot keep the keys of a map
+// from repeating, so such a map is written again with the last value of each.
+func strictJSON(text string) (string, bool) {
+	if _, err := ordered.Parse([]byte(text)); err == nil || !json.Valid([]byte(text)) {
+		return text, err == nil
+	}
+	var value any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
+		return "", false
+	}
+	rewritten, err := json.Marshal(value)
+	if err == nil {
+		_, err = ordered.Parse(rewritten) // it may have been too deep as well
+	}
+	return string(rewritten), err == nil
 }
 
 // declaredTypes returns the types that a schema names, itself or in every branch

@@ -62,6 +62,7 @@ func TestArgumentsAreTypedFromTheSchema(t *testing.T) {
 		{"JSON of the wrong type", "count", `"7"`, `{"count":"7"}`},
 		{"not JSON", "count", "seven", `{"count":"seven"}`},
 		{"key order is kept", "list", `[{"b": 1, "a": 2}]`, `{"list":[{"b": 1, "a": 2}]}`},
+		{"the last of a repeated key stands", "list", `[{"a": 1, "a": 2.0}]`, `{"list":[{"a":2.0}]}`},
 		{"Python's true", "flag", "True", `{"flag":true}`},
 		{"a boolean among the branches", "oneFlag", "FALSE", `{"oneFlag":false}`},
 		{"True is no integer", "count", "True", `{"count":"True"}`},
