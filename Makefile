@@ -6,8 +6,8 @@ export CGO_ENABLED = 0
 RECIPE = qwen3_6_27b_a8_mtp_q4q5
 SLIM = -trimpath -ldflags=-s
 
-.PHONY: build install demo test test-real lint generate kernels check-kernels \
-	gpu-binaries gpu-test gpu-sanitize gpu-bench convert-bench clean
+.PHONY: build install demo test test-real test-clients lint generate kernels check-kernels \
+	gpu-binaries gpu-test gpu-sanitize gpu-bench convert-bench cpu-bench clean
 
 build:
 	$(GO) build $(SLIM) -o bin/ ./cmd/convert ./cmd/serve
@@ -28,14 +28,21 @@ test:
 
 # Downloads a 270 MB checkpoint from huggingface.co.
 test-real:
-	NINFER_TEST_REAL=1 $(GO) test -count=1 -v -run RealModel ./runtime/engine
+	NINFER_TEST_REAL=1 $(GO) test -count=1 -timeout 30m -v -run RealModel ./runtime/engine
+
+# The slow acceptance tests: the official SDKs, the monitor in Chromium, and the full
+# schema and soak runs, the last under the race detector, which needs a C compiler.
+test-clients:
+	cd tests/sdk && $(GO) test ./...
+	cd tests/browser && $(GO) test ./...
+	NINFER_TEST_FULL=1 $(GO) test -run Sampled ./internal/server/host
+	CGO_ENABLED=1 NINFER_TEST_FULL=1 $(GO) test -race -run Soak ./internal/server/host
+
+MODULES = . tools/asm tests/sdk tests/browser
 
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "run gofmt on: $$unformatted"; exit 1; fi
-	$(GO) vet ./...
-	cd tools/asm && $(GO) vet ./...
-	golangci-lint run ./...
-	cd tools/asm && golangci-lint run ./...
+	set -e; for module in $(MODULES); do (cd $$module && $(GO) vet ./... && golangci-lint run ./...); done
 
 # Rewrites the assembly files from their generators.
 generate:
@@ -68,12 +75,14 @@ gpu-binaries: build
 gpu-test: $(GPU_PREREQUISITE)
 	set -e; for name in $(notdir $(GPU_PACKAGES)); do NINFER_REQUIRE_GPU=1 build/gpu/$$name.test $(TEST_FLAGS); done
 
-# Needs compute-sanitizer from the CUDA toolkit. The two launch plans cover both routes.
+# Needs compute-sanitizer from the CUDA toolkit. The three launch plans reach every
+# kernel. racecheck is slow, so it gets the short form of the suite.
+SANITIZE = NINFER_REQUIRE_GPU=1 compute-sanitizer --error-exitcode 1 --tool $(1) \
+	build/gpu/cuda.test -test.run 'Conformance/(this|unsplit|170HX)'
+
 gpu-sanitize: $(GPU_PREREQUISITE)
-	set -e; for tool in memcheck racecheck; do \
-		NINFER_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			build/gpu/cuda.test -test.short -test.run 'Conformance/(this|170HX)'; \
-	done
+	$(call SANITIZE,memcheck)
+	$(call SANITIZE,racecheck) -test.short
 
 gpu-bench: $(GPU_PREREQUISITE)
 	tools/gpubench/run "$(BENCH_DIR)"
@@ -81,6 +90,10 @@ gpu-bench: $(GPU_PREREQUISITE)
 # Needs llama.cpp's llama-quantize on the PATH and 7 GB in BENCH_DIR.
 convert-bench: build
 	$(GO) run ./tools/convertbench -dir "$(BENCH_DIR)"
+
+# Needs llama-bench and llama-quantize on the PATH, built for this processor.
+cpu-bench: build
+	$(GO) run ./tools/cpubench
 
 clean:
 	rm -rf bin build

@@ -13,9 +13,9 @@ import (
 	"ninferkit/runtime/engine"
 )
 
-// The chunks take every route through the kernels: one token, a narrow batch
-// shorter than the convolution, several narrow passes, and a wide product.
-var prefillChunks = []int{1, 2, 13, 40, 1024}
+// The chunks lie on both sides of each boundary between the kernels, and 2 is
+// shorter than the convolution.
+var prefillChunks = []int{1, 2, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 1024}
 
 func TestLogitsMatchTransformers(t *testing.T) {
 	for _, model := range []string{dense, moe} {

@@ -24,6 +24,8 @@ func TestConformance(t *testing.T) {
 		large   bool
 	}{
 		{"this card", Options{}, true},
+		// The suite's steps are too small to fill a real card without splitting the keys.
+		{"unsplit attention", Options{Multiprocessors: 2}, false},
 		{"launches of a CMP 170HX", Options{Multiprocessors: 70, SharedBytes: 163 << 10, Portable: true, NoGraphs: true}, false},
 		{"launches of an RTX 3090", Options{Multiprocessors: 82, SharedBytes: 99 << 10, Portable: true}, false},
 		{"launches of an RTX 4090", Options{Multiprocessors: 128, SharedBytes: 99 << 10, Portable: true}, false},

@@ -14,13 +14,13 @@ func (h *harness) testMixer(m *mixer) {
 	}
 	schedules := []schedule{
 		{"several spans", severalSpans},
-		{"short chunks", func(s *session) { s.feed(1, 1, 1, 2, 3, 1, 8, 9, 16, 17, 2, 1, 1, 1, 1, 1, 3) }},
 		{"prefill then decode", func(s *session) { s.feed(4, 65, 129, 60, 1, 1, 1, 1, 4) }},
+		{"short chunks", func(s *session) { s.feed(1, 1, 1, 2, 3, 1, 8, 9, 16, 17, 2, 1, 1, 1, 1, 1, 3) }},
 		{"reused slots and pages", reusedSlots},
 		{"after a sequence of NaN", afterNaN},
 		{"copies", copies},
 	}
-	schedules = some(h, 1, schedules)
+	schedules = some(h, 2, schedules)
 	if !m.looksAhead {
 		schedules = append(schedules, some(h, 1, []schedule{
 			{"rounds of several sequences", concurrentRounds},

@@ -4,7 +4,7 @@
 #include "hopper.cuh"
 #include "tiles.cuh"
 
-// Chunks in a warp's ring: 4 to 6.5 KB. Twin: ringStages in product_plan.go.
+// Chunks in a warp's ring: 4 to 6.5 KB. Twin: ringBytes in product_plan.go.
 template <int kFormat>
 constexpr int kRingStages = kFormat == kQ4 ? 5 : Layout<kFormat>::kBits == 8 ? 3 : kFormat == kBF16 ? 2 : 4;
 
