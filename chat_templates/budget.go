@@ -3,41 +3,51 @@ package chattemplates
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 )
 
-// Work is counted in bytes copied, and the rest in what it roughly costs beside
-// that. The limits grow with the context, so a long conversation never meets them.
+// Work is counted in bytes read, and the rest in what it roughly costs beside
+// that. Memory is the sum of all values built, whether or not they are kept.
+// The limits grow with the context, so a long conversation never meets them.
 const (
-	stepCost  = 256
-	valueCost = 8
-
-	baseWork, workPerByte     = stepCost << 20, stepCost
+	baseWork, workPerByte     = 256 << 20, 256
+	baseMemory, memoryPerByte = 64 << 20, 64
 	baseOutput, outputPerByte = 16 << 20, 16
 
+	stepWork, tokenWork = 128, 16 // for a tag, and for each token in it
+
 	maxCallDepth  = 64
-	maxValueDepth = 1024
+	maxValueDepth = 256
 	maxRange      = 100_000 // as in Jinja's sandbox
 )
 
 var (
 	errWork   = errors.New("the template takes too many steps; look for a runaway loop")
+	errMemory = errors.New("the template needs too much memory; look for a string or list that grows without end")
 	errOutput = errors.New("the template writes too much text; look for a runaway loop")
 	errDepth  = fmt.Errorf("macro calls are nested more than %d deep; look for endless recursion", maxCallDepth)
-	errNested = errors.New("a value contains itself or is nested too deeply")
+	errNested = fmt.Errorf("a value contains itself or is nested more than %d deep", maxValueDepth)
 )
 
-// A budget is what one rendering has left to spend.
+// A budget is what one rendering has left to spend. Amounts are floats so that
+// a product of sizes cannot overflow.
 type budget struct {
-	work, output int64
-	depth        int
-	line         int64 // of the step being taken
+	work, memory, output float64
+	err                  error // the first limit that was passed
+
+	depth int
+	line  int64 // of the step being taken
+
+	// The operands of the operation that was last paid for.
+	args   []jinja.Value
+	kwargs keywords
 }
 
 func newBudget(contextBytes int) *budget {
-	n := int64(contextBytes)
-	return &budget{work: baseWork + workPerByte*n, output: baseOutput + outputPerByte*n}
+	n := float64(contextBytes)
+	return &budget{work: baseWork + workPerByte*n, memory: baseMemory + memoryPerByte*n, output: baseOutput + outputPerByte*n}
 }
 
 type (
@@ -45,70 +55,116 @@ type (
 	function = func(args []jinja.Value, kwargs keywords) (jinja.Value, error)
 )
 
-// functions returns what a rewritten template calls.
-func (b *budget) functions() map[string]function {
-	return map[string]function{
-		"__step":   b.step,
-		"__print":  b.print,
-		"__keep":   b.keep,
-		"__enter":  b.enter,
-		"__leave":  b.leave,
-		"range":    b.makeRange,
-		"__tojson": b.weighing(toJSON),
-		"__string": b.weighing(toString),
-		"__trim":   b.weighing(stripper(true, true)),
-		"__strip":  b.weighing(stripper(true, true)),
-		"__lstrip": b.weighing(stripper(true, false)),
-		"__rstrip": b.weighing(stripper(false, true)),
-		"__mutate": refuseMutation,
+// omitted is the value of a macro's parameter until its default is computed.
+var omitted = jinja.NewList(nil)
+
+// define adds the variables that a rewritten template uses.
+func (b *budget) define(variables map[string]jinja.Value) {
+	for name, fn := range map[string]function{
+		"__step":      b.step,
+		"__pay":       b.pay,
+		"__operand":   b.operand,
+		"__print":     b.print,
+		"__call":      call,
+		"__printCall": b.printCall,
+		"__enter":     b.enter,
+		"__leave":     b.leave,
+		"__list":      b.makeList,
+		"__map":       b.makeMap,
+		"__member":    member,
+		"__isOmitted": isOmitted,
+	} {
+		variables[name] = jinja.NewCallable(name, fn)
+	}
+	for operation, fn := range replacements {
+		variables[replacementName(operation)] = jinja.NewCallable(operation, fn)
+	}
+	variables["__omitted"], variables["__undefined"] = omitted, jinja.Undefined()
+	b.defineGlobals(variables)
+}
+
+func (b *budget) fail(err error) {
+	if b.err == nil {
+		b.err = err
 	}
 }
 
-func (b *budget) spend(work int) error {
-	if b.work -= int64(work); b.work < 0 {
-		return errWork
+func (b *budget) spend(work float64) {
+	if b.work -= work; !(b.work >= 0) {
+		b.fail(errWork)
 	}
-	return nil
 }
 
-// step notes the line that is about to run. Its result is false and prints nothing.
+func (b *budget) allocate(bytes float64) {
+	if b.memory -= bytes; !(b.memory >= 0) {
+		b.fail(errMemory)
+	}
+}
+
+// step pays for a tag, given its line and its tokens. Its result is false and prints nothing.
 func (b *budget) step(args []jinja.Value, _ keywords) (jinja.Value, error) {
 	b.line = args[0].AsInt()
-	return jinja.Undefined(), b.spend(stepCost)
+	b.spend(float64(stepWork + tokenWork*args[1].AsInt()))
+	return jinja.Undefined(), b.err
+}
+
+// pay takes the name of an operation and its operands, and returns the first of those.
+func (b *budget) pay(args []jinja.Value, kwargs keywords) (jinja.Value, error) {
+	b.args, b.kwargs = args[1:], kwargs
+	b.charge(args[0].AsString(), b.args[0], flatten(b.args[1:], kwargs))
+	return b.args[0], b.err
+}
+
+// operand returns another operand of the last payment, by position or by name.
+func (b *budget) operand(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	if args[0].IsInt() {
+		return b.args[args[0].AsInt()], nil
+	}
+	return b.kwargs[args[0].AsString()], nil
+}
+
+func flatten(args []jinja.Value, kwargs keywords) []jinja.Value {
+	args = args[:len(args):len(args)]
+	for _, arg := range kwargs {
+		args = append(args, arg)
+	}
+	return args
 }
 
 func (b *budget) print(args []jinja.Value, _ keywords) (jinja.Value, error) {
-	if err := b.weigh(args[0], nil, 0); err != nil {
-		return jinja.Undefined(), err
+	if b.asText(args[0]); b.err != nil {
+		return jinja.Undefined(), b.err
 	}
 	text := str(args[0])
-	if b.output -= int64(len(text)); b.output < 0 {
-		return jinja.Undefined(), errOutput
+	if b.output -= float64(len(text)); b.output < 0 {
+		b.fail(errOutput)
 	}
-	return jinja.NewString(text), nil
+	return jinja.NewString(text), b.err
 }
 
-// keep passes on a value that is being assigned. A second argument is the
-// namespace that will hold it.
-func (b *budget) keep(args []jinja.Value, _ keywords) (jinja.Value, error) {
-	var holder *jinja.Dict
-	if len(args) > 1 && args[1].IsDict() {
-		holder = args[1].AsDict()
+// call calls its first argument with the others.
+func call(args []jinja.Value, kwargs keywords) (jinja.Value, error) {
+	if !args[0].IsCallable() {
+		return jinja.Undefined(), errNotCallable
 	}
-	return args[0], b.weigh(args[0], holder, 0)
+	return args[0].AsCallable().Fn(args[1:], kwargs)
 }
 
-// enter starts a call of a macro with these arguments.
+func (b *budget) printCall(args []jinja.Value, kwargs keywords) (jinja.Value, error) {
+	result, err := call(args, kwargs)
+	if err != nil {
+		return result, err
+	}
+	return b.print([]jinja.Value{result}, nil)
+}
+
+// enter starts a call, given its number of parameters.
 func (b *budget) enter(args []jinja.Value, _ keywords) (jinja.Value, error) {
 	if b.depth++; b.depth > maxCallDepth {
-		return jinja.Undefined(), errDepth
+		b.fail(errDepth)
 	}
-	for _, arg := range args {
-		if err := b.weigh(arg, nil, 0); err != nil {
-			return jinja.Undefined(), err
-		}
-	}
-	return jinja.Undefined(), b.spend(stepCost)
+	b.spend(float64(mapBytes + entryBytes*args[0].AsInt())) // for its variables, which an inner macro can keep alive
+	return jinja.Undefined(), b.err
 }
 
 func (b *budget) leave([]jinja.Value, keywords) (jinja.Value, error) {
@@ -116,68 +172,42 @@ func (b *budget) leave([]jinja.Value, keywords) (jinja.Value, error) {
 	return jinja.Undefined(), nil
 }
 
-// weighing makes a filter pay for its input.
-func (b *budget) weighing(filter function) function {
-	return func(args []jinja.Value, kwargs keywords) (jinja.Value, error) {
-		if err := b.weigh(args[0], nil, 0); err != nil {
-			return jinja.Undefined(), err
-		}
-		return filter(args, kwargs)
-	}
+func (b *budget) makeList(items []jinja.Value, _ keywords) (jinja.Value, error) {
+	b.allocate(float64(itemBytes * (1 + len(items))))
+	return jinja.NewList(items), b.err
 }
 
-// weigh pays for a value, which stops one that doubles on every pass, and checks
-// that it does not contain holder. Strings inside a list or map are free, as
-// they are shared and not copied.
-func (b *budget) weigh(v jinja.Value, holder *jinja.Dict, depth int) error {
-	if depth > maxValueDepth || v.IsDict() && v.AsDict() == holder {
-		return errNested
-	}
-	switch {
-	case v.IsString() && depth == 0:
-		return b.spend(len(v.AsString()))
-	case v.IsList():
-		for _, item := range v.AsList().Items {
-			if err := b.weigh(item, holder, depth+1); err != nil {
-				return err
-			}
+// makeMap takes keys and values by turns.
+func (b *budget) makeMap(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	b.allocate(float64(mapBytes + entryBytes*len(args)/2))
+	dict := jinja.NewDict()
+	for i := 0; i < len(args); i += 2 {
+		if b.asText(args[i]); b.err != nil {
+			break
 		}
-	case v.IsDict():
-		for _, item := range v.AsDict().Data {
-			if err := b.weigh(item, holder, depth+1); err != nil {
-				return err
-			}
-		}
+		dict.AsDict().Set(str(args[i]), args[i+1])
 	}
-	return b.spend(valueCost)
+	return dict, b.err
 }
 
-// makeRange is Python's range.
-func (b *budget) makeRange(args []jinja.Value, _ keywords) (jinja.Value, error) {
-	bounds := [3]int64{0, 0, 1}
-	if len(args) == 1 {
-		args = []jinja.Value{jinja.NewInt(0), args[0]}
-	}
-	valid := len(args) == 2 || len(args) == 3
-	for i := 0; valid && i < len(args); i++ {
-		if valid = args[i].IsInt(); valid {
-			bounds[i] = args[i].AsInt()
+var errNotCallable = errors.New("only a macro, a function or a method can be called, and a method only on its value")
+
+// member passes on an attribute. A method that is taken from its value could
+// later be called without payment, so it is replaced.
+func member(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	if args[0].IsCallable() {
+		name := args[0].AsCallable().Name
+		if kind, _, ok := strings.Cut(name, "."); ok && (kind == "str" || kind == "list" || kind == "dict") {
+			return jinja.NewCallable(name, uncallable), nil
 		}
 	}
-	start, stop, step := bounds[0], bounds[1], bounds[2]
-	if !valid || step == 0 {
-		return jinja.Undefined(), errors.New("range takes one to three integers, and its step cannot be 0")
-	}
-	var items []jinja.Value
-	for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
-		if len(items) == maxRange {
-			return jinja.Undefined(), fmt.Errorf("a range cannot have more than %d items", maxRange)
-		}
-		items = append(items, jinja.NewInt(i))
-	}
-	return jinja.NewList(items), b.spend(len(items) * stepCost / 4)
+	return args[0], nil
 }
 
-func refuseMutation([]jinja.Value, keywords) (jinja.Value, error) {
-	return jinja.Undefined(), errors.New("a template cannot change a list or map in place; build a new one")
+func uncallable([]jinja.Value, keywords) (jinja.Value, error) {
+	return jinja.Undefined(), errNotCallable
+}
+
+func isOmitted(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	return jinja.NewBool(args[0].IsList() && args[0].AsList() == omitted.AsList()), nil
 }

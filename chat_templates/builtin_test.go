@@ -1,6 +1,7 @@
 package chattemplates_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	chattemplates "ninferkit/chat_templates"
 	"ninferkit/internal/fixture"
+	"ninferkit/internal/fixture/budget"
 )
 
 type renderCase struct {
@@ -118,14 +120,32 @@ func TestLongConversationFitsTheBudget(t *testing.T) {
 	}
 }
 
-func BenchmarkRender100Turns(b *testing.B) {
-	template, context := builtin(b, "qwen3_6"), conversation(100)
-	for b.Loop() {
-		if _, err := template.Render(context); err != nil {
-			b.Fatal(err)
+func rendering(t testing.TB) func(scale int) func() {
+	return func(scale int) func() {
+		template, context := builtin(t, "qwen3_6"), conversation(100*scale)
+		return func() {
+			if _, err := template.Render(context); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
 }
+
+func parsing(t testing.TB) func(scale int) func() {
+	return func(scale int) func() {
+		source, _ := chattemplates.Builtin("qwen3_6")
+		source = bytes.Repeat(source, scale)
+		return func() { parse(t, source) }
+	}
+}
+
+func TestMemoryGrowsInProportion(t *testing.T) {
+	budget.Proportional(t, rendering(t))
+	budget.Proportional(t, parsing(t))
+}
+
+func BenchmarkScaleRender(b *testing.B) { budget.Scale(b, rendering(b)) }
+func BenchmarkScaleParse(b *testing.B)  { budget.Scale(b, parsing(b)) }
 
 func Example() {
 	source, _ := chattemplates.Builtin("qwen3_6")

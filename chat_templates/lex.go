@@ -10,8 +10,12 @@ import (
 	"unicode/utf8"
 )
 
-// maxTagTokens bounds how deep the engine's parser can recurse.
-const maxTagTokens = 4096
+// These bound the memory of a parsed template, and the time to look up a name.
+const (
+	maxTokens    = 100_000
+	maxTagTokens = 4096
+	maxNameBytes = 256
+)
 
 type pieceKind byte
 
@@ -43,6 +47,7 @@ type lexer struct {
 	pos    int
 	line   int
 	pieces []piece
+	count  int // of the tokens in pieces
 }
 
 // lex cuts a template into pieces, applying trim_blocks, lstrip_blocks and the
@@ -60,6 +65,9 @@ func lex(source string) ([]piece, error) {
 			return l.pieces, nil
 		}
 		tag, err := l.textAndTag(at[0])
+		if l.count += len(tag.tokens); err == nil && l.count > maxTokens {
+			err = fmt.Errorf("the template has more than %d tokens", maxTokens)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", tag.line, err)
 		}
@@ -88,6 +96,7 @@ func (l *lexer) skipSpace() {
 func (l *lexer) text(text string) {
 	if text != "" {
 		l.pieces = append(l.pieces, piece{literal, l.line, []string{quote(text)}})
+		l.count++
 	}
 }
 
@@ -182,6 +191,9 @@ func (l *lexer) token() (string, error) {
 	if token == "" {
 		r, _ := utf8.DecodeRuneInString(l.rest())
 		return "", fmt.Errorf("unexpected %q", r)
+	}
+	if len(token) > maxNameBytes {
+		return "", fmt.Errorf("a name or number has more than %d characters", maxNameBytes)
 	}
 	if strings.HasPrefix(token, reserved) {
 		return "", fmt.Errorf("%s: names that start with %s are reserved", token, reserved)

@@ -1,131 +1,35 @@
 package chattemplates
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/ardanlabs/jinja"
-
-	"ninferkit/internal/ordered"
 )
 
-// This file holds the filters where the engine and Python differ in ways that
-// would change a prompt.
-
-// fromJSON converts a parsed JSON value.
-func fromJSON(v any) jinja.Value {
-	switch v := v.(type) {
-	case json.Number:
-		return fromNumber(v)
-	case []any:
-		items := make([]jinja.Value, len(v))
-		for i, item := range v {
-			items[i] = fromJSON(item)
-		}
-		return jinja.NewList(items)
-	case ordered.Object:
-		dict := jinja.NewDict()
-		for _, m := range v {
-			dict.AsDict().Set(m.Key, fromJSON(m.Value))
-		}
-		return dict
-	}
-	return jinja.FromGoValue(v)
+// replacements are the operations where the engine differs from Python in ways
+// that would change a prompt, or has a cost that cannot be told beforehand.
+var replacements = map[string]function{
+	"|tojson": toJSON,
+	"|string": toString,
+	"|trim":   stripper(true, true),
+	".strip":  stripper(true, true),
+	".lstrip": stripper(true, false),
+	".rstrip": stripper(false, true),
+	".format": format,
+	".items":  pairs,
+	"[:]":     slice,
 }
 
-// The engine has no integer beyond 64 bits, and schemas do use 2^64-1. Such a
-// number travels as the one opaque value there is, a callable, named for its digits.
-const bigIntPrefix = "integer "
-
-func fromNumber(n json.Number) jinja.Value {
-	if strings.ContainsAny(n.String(), ".eE") {
-		f, _ := n.Float64() // the parser has checked the range
-		return jinja.NewFloat(f)
+// replacementName returns the variable that holds a replacement.
+func replacementName(operation string) string {
+	if operation == "[:]" {
+		return reserved + "slice"
 	}
-	if i, err := n.Int64(); err == nil {
-		return jinja.NewInt(i)
-	}
-	return jinja.NewCallable(bigIntPrefix+n.String(), func([]jinja.Value, keywords) (jinja.Value, error) {
-		return jinja.Undefined(), errors.New("an integer is not callable")
-	})
-}
-
-// jsonValue is the reverse of fromJSON.
-func jsonValue(v jinja.Value) (any, error) {
-	switch {
-	case v.IsNone():
-		return nil, nil
-	case v.IsBool():
-		return v.AsBool(), nil
-	case v.IsInt():
-		return v.AsInt(), nil
-	case v.IsFloat():
-		return v.AsFloat(), nil
-	case v.IsString():
-		return v.AsString(), nil
-	case v.IsList():
-		return jsonList(v.AsList())
-	case v.IsDict():
-		return jsonObject(v.AsDict())
-	case v.IsCallable():
-		if digits, ok := strings.CutPrefix(v.AsCallable().Name, bigIntPrefix); ok {
-			return json.Number(digits), nil
-		}
-	}
-	return nil, fmt.Errorf("%s cannot be written as JSON", v)
-}
-
-func jsonList(list *jinja.List) (items []any, err error) {
-	items = make([]any, list.Len())
-	for i := 0; i < len(items) && err == nil; i++ {
-		items[i], err = jsonValue(list.Get(i))
-	}
-	return items, err
-}
-
-func jsonObject(dict *jinja.Dict) (object ordered.Object, err error) {
-	object = make(ordered.Object, dict.Len())
-	for i := 0; i < len(object) && err == nil; i++ {
-		object[i].Key = dict.Keys[i]
-		object[i].Value, err = jsonValue(dict.Data[dict.Keys[i]])
-	}
-	return object, err
-}
-
-// toJSON is tojson(ensure_ascii=False, indent=None, separators=None, sort_keys=False).
-func toJSON(args []jinja.Value, kwargs keywords) (jinja.Value, error) {
-	option := func(position int, name string) jinja.Value {
-		if position < len(args) {
-			return args[position]
-		}
-		return kwargs[name]
-	}
-	style := ordered.Style{
-		ItemSeparator: ", ",
-		KeySeparator:  ": ",
-		EnsureASCII:   option(1, "ensure_ascii").IsTruthy(),
-		SortKeys:      option(4, "sort_keys").IsTruthy(),
-	}
-	const maxIndent = 64
-	switch indent := option(2, "indent"); {
-	case indent.IsInt():
-		style.Indent, style.Multiline = strings.Repeat(" ", int(min(max(indent.AsInt(), 0), maxIndent))), true
-	case indent.IsString():
-		style.Indent, style.Multiline = indent.AsString(), true
-	}
-	if separators := option(3, "separators"); separators.IsList() && separators.AsList().Len() == 2 {
-		style.ItemSeparator, style.KeySeparator = str(separators.AsList().Get(0)), str(separators.AsList().Get(1))
-	} else if style.Multiline {
-		style.ItemSeparator = ","
-	}
-	value, err := jsonValue(args[0])
-	if err != nil {
-		return jinja.Undefined(), err
-	}
-	text, err := style.Marshal(value)
-	return jinja.NewString(string(text)), err
+	return reserved + operation[1:]
 }
 
 // str is Python's str, with Jinja's rule that an undefined value is empty.
@@ -152,7 +56,11 @@ func stripper(left, right bool) function {
 	return func(args []jinja.Value, _ keywords) (jinja.Value, error) {
 		text, unwanted := str(args[0]), isSpace
 		if len(args) > 1 && args[1].IsString() {
-			unwanted = func(r rune) bool { return strings.ContainsRune(args[1].AsString(), r) }
+			set := map[rune]bool{}
+			for _, r := range args[1].AsString() {
+				set[r] = true
+			}
+			unwanted = func(r rune) bool { return set[r] }
 		}
 		if left {
 			text = strings.TrimLeftFunc(text, unwanted)
@@ -162,4 +70,92 @@ func stripper(left, right bool) function {
 		}
 		return jinja.NewString(text), nil
 	}
+}
+
+var formatField = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}`)
+
+// format is Python's str.format, for fields that are empty, a position or a name.
+func format(args []jinja.Value, kwargs keywords) (result jinja.Value, err error) {
+	if !args[0].IsString() {
+		return result, errors.New("only a string has the method format")
+	}
+	next := 0
+	text := formatField.ReplaceAllStringFunc(args[0].AsString(), func(field string) string {
+		if field == "{{" || field == "}}" {
+			return field[:1]
+		}
+		name := field[1 : len(field)-1]
+		if name == "" {
+			name = strconv.Itoa(next)
+			next++
+		}
+		if i, notNumber := strconv.Atoi(name); notNumber == nil && i >= 0 && i < len(args)-1 {
+			return str(args[i+1])
+		}
+		value, ok := kwargs[name]
+		if !ok && err == nil {
+			err = fmt.Errorf("format has no argument for %.40s", field)
+		}
+		return str(value)
+	})
+	return jinja.NewString(text), err
+}
+
+// pairs is Python's dict.items, which the engine hides behind a key of that
+// name. The schema of an array has one.
+func pairs(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	if !args[0].IsDict() {
+		return jinja.Undefined(), errors.New("only a map has the method items")
+	}
+	dict := args[0].AsDict()
+	items := make([]jinja.Value, dict.Len())
+	for i, key := range dict.Keys {
+		items[i] = jinja.NewList([]jinja.Value{jinja.NewString(key), dict.Data[key]})
+	}
+	return jinja.NewList(items), nil
+}
+
+// slice is Python's value[start:stop:step].
+func slice(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	switch value := args[0]; {
+	case value.IsList():
+		items, err := sliceOf(value.AsList().Items, args[1:])
+		return jinja.NewList(items), err
+	case value.IsString():
+		runes, err := sliceOf([]rune(value.AsString()), args[1:])
+		return jinja.NewString(string(runes)), err
+	}
+	return jinja.Undefined(), nil
+}
+
+func sliceOf[T any](items []T, bounds []jinja.Value) ([]T, error) {
+	for _, bound := range bounds {
+		if !bound.IsInt() && !bound.IsNone() {
+			return nil, errors.New("the bounds of a slice must be integers")
+		}
+	}
+	n, step := int64(len(items)), int64(1)
+	if len(bounds) == 3 && bounds[2].IsInt() {
+		step = min(max(bounds[2].AsInt(), -n-1), n+1)
+	}
+	start, stop := int64(0), n
+	if step == 0 {
+		return nil, errors.New("the step of a slice cannot be 0")
+	} else if step < 0 {
+		start, stop = n-1, -1
+	}
+	lowest, highest := min(start, stop), max(start, stop)
+	for i, end := range []*int64{&start, &stop} {
+		if bounds[i].IsInt() {
+			if *end = bounds[i].AsInt(); *end < 0 {
+				*end += n
+			}
+			*end = min(max(*end, lowest), highest)
+		}
+	}
+	picked := make([]T, 0, max(0, (stop-start)/step+1))
+	for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
+		picked = append(picked, items[i])
+	}
+	return picked, nil
 }

@@ -9,21 +9,16 @@ import (
 
 // The engine has no limits and no hooks, and its built-in filters cannot be
 // replaced. So a template is rewritten to call the functions of a [budget],
-// whose names start with a prefix that templates may not use.
+// whose names start with a prefix that templates may not use. No tag reaches
+// the engine as the template wrote it.
 const reserved = "__"
 
 const maxBlockDepth = 64
 
-var (
-	ourFilters = []string{"tojson", "trim", "string"}
-	ourMethods = []string{"strip", "lstrip", "rstrip"}
-	// transformers refuses these, and they could make a value contain itself.
-	mutators = []string{"append", "insert", "update", "pop"}
-)
-
 type rewriter struct {
 	out    []string
 	line   int // of the end of out
+	tokens int // in the tag being rewritten
 	blocks []block
 }
 
@@ -31,6 +26,7 @@ type rewriter struct {
 type block struct {
 	keyword string
 	line    int
+	filter  code // for a filter block, what to print at its end
 
 	// For a loop:
 	header  int      // the index in out of its tag
@@ -41,13 +37,17 @@ type block struct {
 // rewrite returns the source that the engine runs. Lines keep their numbers.
 func rewrite(pieces []piece) (string, error) {
 	w := &rewriter{line: 1}
-	for _, p := range pieces {
-		w.out = append(w.out, strings.Repeat("\n", p.line-w.line))
-		w.line = p.line
-		if p.kind != statement {
-			w.call("__print(%s)", w.counted(p.tokens))
-		} else if err := w.statement(p.tokens[0], p.tokens[1:]); err != nil {
-			return "", fmt.Errorf("line %d: %w", p.line, err)
+	for _, piece := range pieces {
+		w.out = append(w.out, strings.Repeat("\n", piece.line-w.line))
+		w.line, w.tokens = piece.line, len(piece.tokens)
+		p := &parser{tokens: piece.tokens}
+		if piece.kind == statement {
+			w.statement(p)
+		} else {
+			w.call("__print(%s)", w.counted(p.expression()))
+		}
+		if err := p.finish(); err != nil {
+			return "", fmt.Errorf("line %d: %w", piece.line, err)
 		}
 	}
 	if n := len(w.blocks); n > 0 {
@@ -59,117 +59,149 @@ func rewrite(pieces []piece) (string, error) {
 
 // Every tag we write stands between spaces and trims them, so that the engine's
 // own rules for white space never apply.
-func tag(body string) string { return " {%- " + body + " -%} " }
+func tag(words ...string) string { return " {%- " + strings.Join(words, " ") + " -%} " }
 
-func (w *rewriter) tag(words ...string) { w.out = append(w.out, tag(strings.Join(words, " "))) }
+func output(expression string) string { return " {{- " + expression + " -}} " }
+
+func (w *rewriter) tag(words ...string) { w.out = append(w.out, tag(words...)) }
 
 func (w *rewriter) call(format string, args ...any) {
-	w.out = append(w.out, " {{- "+fmt.Sprintf(format, args...)+" -}} ")
+	w.out = append(w.out, output(fmt.Sprintf(format, args...)))
 }
 
-// counted returns an expression that takes a step before it is evaluated.
-func (w *rewriter) counted(tokens []string) string {
-	return fmt.Sprintf("__step(%d) or (%s)", w.line, translate(tokens))
+func step(line, tokens int) string { return fmt.Sprintf("__step(%d, %d)", line, tokens) }
+
+// step pays for the tag being rewritten.
+func (w *rewriter) step() { w.out = append(w.out, output(step(w.line, w.tokens))) }
+
+// counted returns an expression that pays for its tag before it is evaluated.
+func (w *rewriter) counted(c code) string {
+	return "(" + step(w.line, w.tokens) + " or " + c.text + ")"
 }
 
-func (w *rewriter) statement(keyword string, rest []string) error {
+func (w *rewriter) statement(p *parser) {
+	keyword := p.next()
 	if opened, ok := strings.CutPrefix(keyword, "end"); ok {
-		return w.end(opened)
+		w.end(p, opened)
+		return
 	}
 	switch keyword {
 	case "if":
-		w.tag(keyword, w.counted(rest))
+		w.tag(keyword, w.counted(p.expression()))
+		w.open(p, block{keyword: keyword})
 	case "elif":
-		w.tag(keyword, w.counted(rest))
-		return nil
-	case "for":
-		return w.loop(rest)
-	case "set":
-		return w.set(rest)
-	case "macro":
-		return w.macro(rest)
-	case "call":
-		w.tag(keyword, translate(rest))
-		w.call("__enter()")
-	case "filter", "generation":
-		w.tag(keyword, strings.Join(rest, " "))
+		w.tag(keyword, w.counted(p.expression()))
 	case "else", "break", "continue":
 		w.tag(keyword)
-		return nil
+	case "for":
+		w.loop(p)
+	case "set":
+		w.set(p)
+	case "macro":
+		w.macro(p)
+	case "call":
+		w.callBlock(p)
+	case "filter":
+		w.step()
+		w.tag("set __text")
+		name := p.name()
+		w.open(p, block{keyword: keyword, filter: p.suffixes(p.filter("|"+name, code{text: "__text"}), true)})
+	case "generation": // only marks text for training
+		w.open(p, block{keyword: keyword})
 	default:
-		return fmt.Errorf("unknown statement %q", keyword)
+		p.fail(fmt.Errorf("unknown statement %.40q", keyword))
 	}
-	return w.open(block{keyword: keyword})
 }
 
-func (w *rewriter) open(b block) error {
+func (w *rewriter) open(p *parser, b block) {
 	if len(w.blocks) == maxBlockDepth {
-		return fmt.Errorf("blocks are nested more than %d deep", maxBlockDepth)
+		p.fail(fmt.Errorf("blocks are nested more than %d deep", maxBlockDepth))
 	}
 	b.line = w.line
 	w.blocks = append(w.blocks, b)
-	return nil
 }
 
-func (w *rewriter) end(keyword string) error {
+func (w *rewriter) end(p *parser, keyword string) {
 	n := len(w.blocks) - 1
 	if n < 0 || w.blocks[n].keyword != keyword {
-		return fmt.Errorf("unexpected end%s", keyword)
+		p.fail(fmt.Errorf("unexpected end%s", keyword))
+		return
 	}
+	b := w.blocks[n]
+	w.blocks = w.blocks[:n]
 	switch keyword {
+	case "generation":
+		return
+	case "filter":
+		w.tag("endset")
+		w.call("__print(%s)", b.filter.text)
+		return
 	case "macro", "call":
 		w.call("__leave()")
 	case "for":
-		w.resetLocals(w.blocks[n])
+		w.resetLocals(b)
 	}
-	w.blocks = w.blocks[:n]
 	w.tag("end" + keyword)
-	return nil
 }
 
-func (w *rewriter) loop(rest []string) error {
-	in := slices.Index(rest, "in")
-	if in < 0 {
-		return errors.New(`for needs "in"`)
+// variable reads the name of a variable that is being given a value.
+func variable(p *parser) string {
+	if slices.Contains(keywordTokens, p.peek(0)) {
+		p.unexpected("a name")
 	}
-	if in > 1 && slices.Contains(rest, "if") && !slices.Contains(rest, "else") {
-		return errors.New("a loop over pairs cannot have a condition; move the if into its body")
-	}
-	w.call("__step(%d)", w.line)
-	header := len(w.out)
-	w.tag("for", translate(rest))
-	w.call("__step(%d)", w.line)
-	return w.open(block{keyword: "for", header: header, targets: rest[:in]})
+	return p.name()
 }
 
-// resetLocals makes each pass of a loop start from the values outside it. The
-// engine would let one pass see what the pass before had set.
+func (w *rewriter) loop(p *parser) {
+	bracketed := p.accept("(")
+	targets := []string{variable(p)}
+	if p.accept(",") {
+		targets = append(targets, variable(p))
+	}
+	if bracketed {
+		p.expect(")")
+	}
+	p.expect("in")
+	words := []string{"for", strings.Join(targets, ", "), "in", w.counted(p.paid("for", "%s%s", p.binary(0)))}
+	if p.accept("if") {
+		if len(targets) > 1 {
+			p.fail(errors.New("a loop over pairs cannot have a condition; move the if into its body"))
+		}
+		words = append(words, "if", w.counted(p.expression()))
+	}
+	w.open(p, block{keyword: "for", header: len(w.out), targets: targets})
+	w.tag(words...)
+}
+
+// resetLocals makes each pass of a loop start from the values outside it, and
+// pay for that. The engine would let one pass see what the pass before had set.
 func (w *rewriter) resetLocals(loop block) {
 	var save, restore strings.Builder
 	slices.Sort(loop.locals)
-	for _, name := range slices.Compact(loop.locals) {
+	locals := slices.Compact(loop.locals)
+	for _, name := range locals {
 		saved := fmt.Sprintf("__outer%d_%s", loop.header, name)
-		save.WriteString(tag("set " + saved + " = " + name))
-		restore.WriteString(tag("set " + name + " = " + saved))
+		save.WriteString(tag("set", saved, "=", name))
+		restore.WriteString(tag("set", name, "=", saved))
 	}
-	w.out[loop.header] = save.String() + w.out[loop.header] + restore.String()
+	pay := output(step(loop.line, 8*len(locals)))
+	w.out[loop.header] = pay + save.String() + w.out[loop.header] + pay + restore.String()
 }
 
-func (w *rewriter) set(rest []string) error {
-	switch equals := slices.Index(rest, "="); {
-	case len(rest) == 1:
-		w.noteLocal(rest[0])
-		w.tag("set", rest[0])
-		return w.open(block{keyword: "set"})
-	case equals == 1:
-		w.noteLocal(rest[0])
-		w.tag("set", rest[0], "=", "__keep("+w.counted(rest[2:])+")")
-	case equals == 3 && rest[1] == ".":
-		w.tag("set", rest[0]+"."+rest[2], "=", "__keep("+w.counted(rest[4:])+", "+rest[0]+")")
-	default:
-		return errors.New("set takes one name, or one attribute of a namespace")
+func (w *rewriter) set(p *parser) {
+	target := variable(p)
+	if p.accept(".") {
+		target += "." + p.name()
+	} else if w.noteLocal(target); p.peek(0) == "" {
+		w.step()
+		w.tag("set", target)
+		w.open(p, block{keyword: "set"})
+		return
 	}
-	return nil
+	if !p.accept("=") {
+		p.fail(errors.New("set takes one name, or one attribute of a namespace"))
+	}
+	w.tag("set", target, "=", w.counted(p.expression()))
 }
 
 func (w *rewriter) noteLocal(name string) {
@@ -183,39 +215,43 @@ func (w *rewriter) noteLocal(name string) {
 	}
 }
 
-func (w *rewriter) macro(rest []string) error {
-	if len(rest) < 3 || rest[1] != "(" {
-		return errors.New("macro needs a name and a list of parameters")
-	}
-	var parameters []string
-	for i, token := range rest[2:] {
-		// A call here would run before the depth is counted.
-		if token == "(" || token == "|" {
-			return errors.New("the default of a macro's parameter cannot call a function or filter")
+// macro moves the defaults of parameters into the body, where the depth of
+// calls has been counted.
+func (w *rewriter) macro(p *parser) {
+	var parameters, defaults []string
+	name := variable(p)
+	p.expect("(")
+	p.commas(")", func() {
+		parameter := variable(p)
+		if p.accept("=") {
+			defaults = append(defaults, tag("if __isOmitted("+parameter+")"), tag("set", parameter, "=", p.expression().text), tag("endif"))
+			parameter += "=__omitted"
 		}
-		if previous := rest[i+1]; token != ")" && (previous == "(" || previous == ",") {
-			parameters = append(parameters, token)
-		}
-	}
-	w.tag("macro", translate(rest))
-	w.call("__enter(%s)", strings.Join(parameters, ", "))
-	return w.open(block{keyword: "macro"})
+		parameters = append(parameters, parameter)
+	})
+	w.step()
+	w.tag("macro", name+"("+strings.Join(parameters, ", ")+")")
+	w.enter(p, "macro", parameters)
+	w.out = append(w.out, defaults...)
 }
 
-// translate writes out an expression, with our filters in place of the engine's.
-func translate(tokens []string) string {
-	out := slices.Clone(tokens)
-	for i := 1; i < len(tokens); i++ {
-		previous, token := tokens[i-1], tokens[i]
-		method := previous == "." && i+1 < len(tokens) && tokens[i+1] == "("
-		switch {
-		case previous == "|" && slices.Contains(ourFilters, token), method && slices.Contains(ourMethods, token):
-			out[i-1], out[i] = "|", reserved+token
-		case method && slices.Contains(mutators, token):
-			out[i-1], out[i] = "|", "__mutate"
-		case token == "sequence" && (previous == "is" || previous == "not" && i > 1 && tokens[i-2] == "is"):
-			out[i] = "iterable" // to Jinja, strings and maps are sequences too
-		}
+func (w *rewriter) callBlock(p *parser) {
+	var parameters []string
+	if p.accept("(") {
+		p.commas(")", func() { parameters = append(parameters, variable(p)) })
 	}
-	return strings.Join(out, " ")
+	arguments, ok := strings.CutPrefix(p.expression().text, "__call(")
+	if !ok {
+		p.fail(errors.New("call needs a macro and its arguments"))
+	}
+	w.step()
+	w.tag("call", "("+strings.Join(parameters, ", ")+")", "__printCall("+arguments)
+	w.enter(p, "call", parameters)
+}
+
+// enter starts a body that can be called.
+func (w *rewriter) enter(p *parser, keyword string, parameters []string) {
+	w.step()
+	w.call("__enter(%d)", len(parameters))
+	w.open(p, block{keyword: keyword})
 }

@@ -5,9 +5,10 @@
 // source for [Template.Render], which follows Hugging Face transformers: blocks
 // are trimmed, nothing is HTML-escaped, and tojson is Python's json.dumps.
 //
-// A template that loops, recurses or writes without end gives an error. That is
-// a guard against mistakes and not a sandbox: a template written to exhaust
-// memory inside a single expression can still do so.
+// A template may come from a stranger. It can reach nothing but its context and
+// the date, and each operation is paid for beforehand from a budget of time,
+// memory and output that grows in proportion to the context. A template that
+// exceeds it gives an error.
 package chattemplates
 
 import (
@@ -84,6 +85,10 @@ func Parse(source []byte) (t *Template, err error) {
 // each variable, such as "messages"; the order of keys inside it is kept.
 // An error gives the template's line, and its own words if it raised the error.
 func (t *Template) Render(context []byte) (string, error) {
+	return t.render(context, newBudget(len(context)))
+}
+
+func (t *Template) render(context []byte, b *budget) (string, error) {
 	parsed, err := ordered.Parse(context)
 	if err != nil {
 		return "", fmt.Errorf("the template's context: %w", err)
@@ -96,10 +101,7 @@ func (t *Template) Render(context []byte) (string, error) {
 	for _, m := range members {
 		variables[m.Key] = fromJSON(m.Value)
 	}
-	b := newBudget(len(context))
-	for name, fn := range b.functions() {
-		variables[name] = jinja.NewCallable(name, fn)
-	}
+	b.define(variables)
 	text, err := t.run(variables)
 	if err != nil {
 		return "", fmt.Errorf("line %d: %w", b.line, err)

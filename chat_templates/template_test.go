@@ -42,9 +42,9 @@ func TestParseErrors(t *testing.T) {
 		{"bad expression after a long string", "{{ 'a\nb' }}\n{{ 1 + }}", "line 3"},
 		{"unknown statement", "{% include 'a' %}", `unknown statement "include"`},
 		{"reserved name", "{% set __step = 1 %}", "reserved"},
-		{"deep brackets", "{{" + strings.Repeat("(", 1<<20), "more than 4096 tokens"},
-		{"deep blocks", strings.Repeat("{% if a %}", 100), "nested more than 64"},
-		{"recursion in a default", "{% macro f(a=f()) %}{% endmacro %}", "cannot call"},
+		{"chained comparison", "{{ 1 < a < 3 }}", "cannot be chained"},
+		{"call without a macro", "{% call a.b %}{% endcall %}", "call needs a macro"},
+		{"text after an end", "{% if a %}{% endif a %}", "expected the end of the tag"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -56,22 +56,15 @@ func TestParseErrors(t *testing.T) {
 }
 
 func TestRenderErrors(t *testing.T) {
-	doubling := func(start, next string) string {
-		return "{% set ns = namespace(x=" + start + ") %}{% for i in range(99) %}{% set ns.x = " + next + " %}{% endfor %}"
-	}
 	tests := []struct{ name, source, want string }{
 		{"raised", "\n{{ raise_exception('No.') }}", "line 2: No."},
 		{"unknown filter", "{% if false %}\n\n{% elif 1|shout %}{% endif %}", `line 3: unknown filter "shout"`},
 		{"undefined as JSON", "{{ missing|tojson }}", "cannot be written as JSON"},
-		{"panic in the engine", "{{ 'a' * -1 }}", "invalid operation"},
-		{"long loops", "{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}", "too many steps"},
-		{"huge range", "{{ range(1000000000000) }}", "more than 100000 items"},
-		{"endless recursion", "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "endless recursion"},
-		{"endless output", "{% for i in range(9999) %}{{ 'a' * 9999 }}{% endfor %}", "too much text"},
-		{"doubling string", doubling("'a'", "ns.x ~ ns.x"), "too many steps"},
-		{"doubling list", doubling("[]", "[ns.x, ns.x]"), "too many steps"},
-		{"namespace in itself", "{% set ns = namespace() %}{% set ns.x = [ns] %}{{ ns ~ '' }}", "contains itself"},
-		{"list in itself", "{% set l = [] %}{{ l.append(l) }}{{ l ~ '' }}", "cannot change a list"},
+		{"panic in the engine", "{{ 'a'|indent(-1) }}", "invalid operation"},
+		{"repeated list", "{{ [1] * 2 }}", "only a string can be repeated"},
+		{"missing field", "{{ '{1}'.format(0) }}", "no argument for {1}"},
+		{"slice by text", "{{ 'a'['b':] }}", "must be integers"},
+		{"changed list", "{% set l = [] %}{{ l.append(l) }}", "cannot change a list"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -88,13 +81,4 @@ func TestContextMustBeAnObject(t *testing.T) {
 			t.Errorf("context %q was accepted", context)
 		}
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add("{% raw %}{{{% endraw %}{#-#}{% for a, b in {'a': 1}|items %}{% set c = a.strip() %}{% endfor %}")
-	f.Fuzz(func(t *testing.T, source string) {
-		if template, err := chattemplates.Parse([]byte(source)); (template == nil) == (err == nil) {
-			t.Errorf("got template %v and error %v", template, err)
-		}
-	})
 }

@@ -74,6 +74,38 @@ PROBES = {
     "subscripts and plus": (
         "{% for m in messages %}{{ m['role'] + '\n' + m['content'] }}{% endfor %}"
     ),
+    "precedence": "{{ 1 + 2 * 3 }} {{ 2 * 3 ~ 4 }} {{ -3|abs }} {{ not 1 == 2 and 0 }}",
+    "tests bind tightly": "{{ 'a' ~ 1 is number }} {{ 1 + 1 is odd }}",
+    "test without brackets": "{{ 2 is in numbers }} {{ false is sameas false }}",
+    "conditions chain": "{{ 1 if false else 2 if false else 3 }}",
+    "slices beyond the ends": (
+        "{{ numbers[-9:9] }} {{ numbers[9:-9:-2] }} {{ numbers[none:2] }}"
+        " {{ 'a\u00e9b'[1:] }} {{ numbers[2:1] }} {{ numbers[::9] }}"
+    ),
+    "number as attribute": "{{ numbers.1 }}",
+    "format": "{{ '{} {} {{}}'.format('{1}', 2.0) }} {{ '{1}{a}'.format(1, 2, a=3) }}",
+    "items beside a key": "{% for k, v in {'items': 1}.items() %}{{ k }}{% endfor %}",
+    "method as a value": "{{ object.items is defined }} {{ 'a'.upper is callable }}",
+    "defaults": (
+        "{% macro f(a, b=[1, 2]|length, c=a) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
+        "{{ f(1) }} {{ f(1, missing, c=3) }}"
+    ),
+    "filter block with arguments": (
+        "{% filter replace('a', 'b')|upper %}ca{% endfilter %}"
+    ),
+    "call block with arguments": (
+        "{% macro two(n) %}{{ caller(n * 2) }}{% endmacro %}"
+        "{% call(x) two(2) %}{{ x }}{% endcall %}"
+    ),
+    "globals": (
+        "{% set j = joiner('-') %}{% set c = cycler(1, 2) %}"
+        "{% for n in numbers %}{{ j() }}{{ c.next() }}{{ loop.cycle('a', 'b') }}"
+        "{% endfor %}{{ dict(a=1).a }}"
+    ),
+    "filters with arguments": (
+        "{{ messages|selectattr('role', 'eq', 'user')|map(attribute='content')|join }}"
+        " {{ 'a b'.split(' ')|join('+') }} {{ 'a\\nb'|indent(2) }} {{ 'ab' * 2 }}"
+    ),
 }
 
 
