@@ -8,7 +8,9 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
+	"ninferkit/internal/artifact/compat"
 	"ninferkit/internal/cli"
+	"ninferkit/recipes"
 )
 
 const description = `Reads BF16, F16 or F32 safetensors, stores each weight as the recipe says, and
@@ -38,8 +40,17 @@ func newApp(stdout, stderr io.Writer) *urfave.App {
 		Action:      convert,
 		Commands: []*urfave.Command{
 			planCommand(), fitCommand(), inspectCommand(), verifyCommand(), diffCommand(), reportCommand(), upgradeCommand(), recipesCommand(), synthCommand(),
+			completionCommand(),
 		},
 	}
+}
+
+func completionCommand() *urfave.Command {
+	values := map[string][]string{"recipe": recipes.Builtins(), "require-engine": compat.EngineIDs()}
+	for _, method := range recipes.GroupedMethods() {
+		values["method"] = append(values["method"], string(method))
+	}
+	return cli.CompletionCommand(values)
 }
 
 func jsonFlag(what, category string) urfave.Flag {

@@ -11,6 +11,7 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
+	"ninferkit/internal/arch"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/server"
 	"ninferkit/internal/server/host"
@@ -26,11 +27,19 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
 		UsageText: "serve ARTIFACT [flags]\nserve smoke|chat|bench|eval|calibrate ARTIFACT [flags]",
 		Flags:     slices.Concat(httpFlags(), operationsFlags(), deviceFlags(), contextFlags(), conversationFlags(), answerFlags(), refusedFlags()),
 		Action:    serve,
-		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand(), evalCommand(), calibrateCommand()},
+		Commands:  []*urfave.Command{smokeCommand(), chatCommand(), benchCommand(), evalCommand(), calibrateCommand(), completionCommand()},
 		Reader:    stdin,
 		Writer:    stdout,
 		ErrWriter: stderr,
 	}
+}
+
+func completionCommand() *urfave.Command {
+	return cli.CompletionCommand(map[string][]string{
+		"device":   {"auto", "cpu", "cuda"},
+		"kv-dtype": kvTypes,
+		"spec":     {arch.ComponentMTP, arch.ComponentDFlash, arch.ComponentDFlash2},
+	})
 }
 
 func httpFlags() []urfave.Flag {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +13,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 )
 
-func echoApp(stdout, stderr *bytes.Buffer) *urfave.App {
+func echoApp(stdout, stderr io.Writer) *urfave.App {
 	flags := func() []urfave.Flag {
 		return []urfave.Flag{&urfave.IntFlag{Name: "port"}, &urfave.BoolFlag{Name: "json"}, &urfave.StringSliceFlag{Name: "set"}}
 	}
@@ -28,7 +29,7 @@ func echoApp(stdout, stderr *bytes.Buffer) *urfave.App {
 	}
 	return &urfave.App{
 		Name: "app", Writer: stdout, ErrWriter: stderr, Flags: flags(), Action: echo,
-		Commands: []*urfave.Command{{Name: "sub", Usage: "the inner one", Flags: flags(), Action: echo}},
+		Commands: []*urfave.Command{{Name: "sub", Usage: "the inner one", Flags: flags(), Action: echo}, CompletionCommand(nil)},
 	}
 }
 
@@ -47,7 +48,10 @@ func TestRun(t *testing.T) {
 		{"double dash ends the flags", "--json -- --port", 0, "app [--port] 0 true 0"},
 		{"commas do not split a value", "--set a,b --set c", 0, "app [] 0 false 2"},
 		{"help after an operand", "sub F --help", 0, "app sub - the inner one"},
-		{"version", "--version", 0, "app version "},
+		{"version", "--version", 0, "app version devel (ninferkit, go"},
+		{"completion", "completion fish", 0, "-a sub -d 'the inner one'"},
+		{"completion of another shell", "completion tcsh", 2, `no script for "tcsh"; name bash, zsh, fish or powershell`},
+		{"completion of no shell", "completion", 2, "name one shell"},
 		{"failure", "fail", 1, "app: it broke\n"},
 		{"usage error from the action", "sub misuse", 2, "app: give a file\nRun 'app sub --help' for usage.\n"},
 		{"unknown flag", "F --prot 80", 2, "unknown flag --prot; the nearest is --port"},

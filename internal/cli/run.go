@@ -1,5 +1,5 @@
 // Package cli holds what the two commands share: running an app, exit
-// statuses, byte sizes, JSON output and progress.
+// statuses, the version, shell completion, byte sizes, JSON output and progress.
 //
 // A command's main function is one call to [Main]; its tests call [Run].
 // Results go to the app's Writer, and all else to its ErrWriter.
@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	urfave "github.com/urfave/cli/v2"
@@ -71,9 +70,7 @@ func Run(ctx context.Context, app *urfave.App, args []string) int {
 
 // prepare stops urfave from printing errors and exiting by itself.
 func prepare(app *urfave.App) {
-	if app.Version == "" {
-		app.Version = Version()
-	}
+	app.Version = longVersion()
 	app.DisableSliceFlagSeparator = true // paths may hold commas
 	app.ExitErrHandler = func(*urfave.Context, error) {}
 	app.OnUsageError = asUsageError
@@ -93,12 +90,3 @@ func prepareCommands(commands []*urfave.Command) {
 }
 
 func asUsageError(_ *urfave.Context, err error, _ bool) error { return &UsageError{err} }
-
-// Version returns the version that the Go toolchain stamped on this binary.
-func Version() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok || info.Main.Version == "" || info.Main.Version == "(devel)" {
-		return "devel"
-	}
-	return info.Main.Version
-}
