@@ -100,7 +100,7 @@ func (b *Backend) reserveInput(runs []run, columns int) error {
 			err = errors.Join(
 				grow(&b.arena, &in.codes[r.form], columns, stride),
 				grow(&b.arena, &in.scales[r.form], columns, groups),
-				b.pool.growScratch(&b.arena, streamColumns*groups))
+				b.pool.growScratch(&b.arena, 2*streamColumns*groups))
 		}
 	}
 	return err

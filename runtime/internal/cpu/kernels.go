@@ -67,7 +67,7 @@ type sumCodesFunc func(sums []partialSums, panel *codePanel, groups int, x []int
 
 // streamFunc multiplies len(dst) stored rows by its number of columns. dst, x and
 // xScales are those of the first column, and the others' follow: resultStride apart
-// in dst, and at once in the input. scratch has room for the scales of all.
+// in dst, and at once in the input. scratch has room for twice the scales of all.
 type streamFunc func(dst []float32, base, high, halves []byte, x []int16, xScales, scratch []float32)
 
 // portableKernels run anywhere.

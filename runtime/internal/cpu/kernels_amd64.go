@@ -18,7 +18,7 @@ func kernelSets() []*kernels {
 	sets, x86 := []*kernels{&portableKernels}, &features.X86
 	if x86.HasAVX2 && x86.HasFMA {
 		sets = append(sets, &avx2Kernels)
-		if x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512VL && x86.HasAVX512VNNI {
+		if x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512DQ && x86.HasAVX512VL && x86.HasAVX512VNNI && x86.HasBMI2 {
 			sets = append(sets, &avx512Kernels)
 		}
 	}
@@ -101,25 +101,6 @@ var avx2Kernels = kernels{
 	readAll: readAllAVX2,
 	spinFMA: spinFMAAVX2,
 }
-
-// avx512Kernels widen the loops of prefill and attention that are bound by arithmetic.
-var avx512Kernels = func() kernels {
-	k := avx2Kernels
-	k.name = "AVX-512"
-	k.a8 = &a8Kernels{
-		panelRows: widestA8Panel, quantize: quantizeA8AVX2, transpose: transposeAVX2,
-		q4: a8Format{unpackA8Q4AVX2, sumA8Q4AVX512}, q5: a8Format{unpackA8Q5AVX2, sumA8Q5AVX512},
-	}
-	k.mixFloats = mixByCount(mixFloatsBy1AVX512, mixFloatsBy2AVX512, mixFloatsBy3AVX512, mixFloatsBy4AVX512, mixFloatsBy5AVX512, mixFloatsBy6AVX512)
-	k.mixBF16 = mixByCount(mixBF16By1AVX512, mixBF16By2AVX512, mixBF16By3AVX512, mixBF16By4AVX512, mixBF16By5AVX512, mixBF16By6AVX512)
-	k.mixCodes = [...]func(*mixture, []byte, []byte){
-		wholeByte:  mixByCount(mixBytesBy1AVX512, mixBytesBy2AVX512, mixBytesBy3AVX512, mixBytesBy4AVX512, mixBytesBy5AVX512, mixBytesBy6AVX512),
-		lowNibble:  mixByCount(mixLowBy1AVX512, mixLowBy2AVX512, mixLowBy3AVX512, mixLowBy4AVX512, mixLowBy5AVX512, mixLowBy6AVX512),
-		highNibble: mixByCount(mixHighBy1AVX512, mixHighBy2AVX512, mixHighBy3AVX512, mixHighBy4AVX512, mixHighBy5AVX512, mixHighBy6AVX512),
-		e4m3Byte:   mixByCount(mixE4M3By1AVX512, mixE4M3By2AVX512, mixE4M3By3AVX512, mixE4M3By4AVX512, mixE4M3By5AVX512, mixE4M3By6AVX512),
-	}
-	return k
-}()
 
 var e4m3Values = func() (values [256]float32) {
 	for code := range values {

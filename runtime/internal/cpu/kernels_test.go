@@ -238,3 +238,22 @@ func TestToE4M3TakesTheNearestCode(t *testing.T) {
 		}
 	}
 }
+
+// Odd counts of rows and columns leave a remainder to each kernel, and 1152 columns one to the scales.
+func TestVectorWidthChangesNoBitOfAProduct(t *testing.T) {
+	sets := kernelSets()
+	if len(sets) < 3 {
+		t.Skip("this build or processor has no AVX-512")
+	}
+	for _, format := range []quant.Format{quant.Q4, quant.Q5, quant.Q6, quant.Q8, quant.BF16} {
+		for _, cols := range []int{100, 1152} {
+			weights, x := randomMatrix(format, 71, cols), randomValues(cols)
+			for _, columns := range []int{1, 2, 3, 4, 5, 6, 7, 12} {
+				narrow, wide := productOf(t, sets[1], weights, x, columns, false), productOf(t, sets[2], weights, x, columns, false)
+				if !slices.Equal(narrow, wide) {
+					t.Errorf("%s, %d wide, T=%d: AVX-512 gives %v, AVX2 %v", format, cols, columns, wide[:4], narrow[:4])
+				}
+			}
+		}
+	}
+}

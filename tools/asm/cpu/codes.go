@@ -77,9 +77,10 @@ func (f format) newSplitter() decoder {
 	}
 }
 
-// decodeQ4 moves each nibble of a word to the top, and back down with its sign.
-func decodeQ4(base, _ memory) []vector {
-	packed := load(base)
+func decodeQ4(base, _ memory) []vector { return signedNibbles(load(base)) }
+
+// signedNibbles moves each nibble of a word to the top, and back down with its sign.
+func signedNibbles(packed vector) []vector {
 	return vectors(4, func(j int) vector {
 		top := packed
 		if j < 3 {
@@ -100,11 +101,7 @@ func signExtend(bytes vector) (low, high vector) {
 // topsQ5 returns an emitter of the upper nibbles of a group's even and odd
 // codes as signed bytes: 0xF0 where the fifth bit is set.
 func topsQ5() func(high memory) (even, odd vector) {
-	var owners [vectorSize]byte
-	for i := range owners {
-		owners[i] = byte(i / 4)
-	}
-	owner := load(pattern("highByteOfPair", owners[:]...))
+	owner := load(ownersQ5())
 	evenBit, oddBit := pattern("evenBit", 1, 4, 16, 64), pattern("oddBit", 2, 8, 32, 128)
 	// VPSIGNB keeps a fill where the bit is set, but negates it for bit 7.
 	evenFill, oddFill := load(pattern("evenFill", 0xF0)), load(pattern("oddFill", 0xF0, 0xF0, 0xF0, 0x10))
@@ -115,15 +112,28 @@ func topsQ5() func(high memory) (even, odd vector) {
 	}
 }
 
-// topsQ6 is topsQ5 for two high bits. Each pair of codes has a nibble of them,
-// which indexes a table.
-func topsQ6(nibble vector) func(high memory) (even, odd vector) {
+// ownersQ5 says for each byte of the base plane which byte has its codes' fifth bits.
+func ownersQ5() memory {
+	var owners [vectorSize]byte
+	for i := range owners {
+		owners[i] = byte(i / 4)
+	}
+	return pattern("highByteOfPair", owners[:]...)
+}
+
+func tablesQ6() (even, odd vector) {
 	tops := [4]byte{0x00, 0x10, 0xE0, 0xF0}
 	var odds [16]byte
 	for i := range odds {
 		odds[i] = tops[i/4]
 	}
-	evenTable, oddTable := load(pattern("evenTops", tops[:]...)), load(pattern("oddTops", odds[:]...))
+	return load(pattern("evenTops", tops[:]...)), load(pattern("oddTops", odds[:]...))
+}
+
+// topsQ6 is topsQ5 for two high bits. Each pair of codes has a nibble of them,
+// which indexes a table.
+func topsQ6(nibble vector) func(high memory) (even, odd vector) {
+	evenTable, oddTable := tablesQ6()
 	return func(high memory) (even, odd vector) {
 		bits := into(asm.VPMOVZXBW, high)
 		pairs := into2(asm.VPAND, nibble, into2(asm.VPOR, bits, into(asm.VPSLLW, imm(4), bits)))

@@ -68,6 +68,13 @@ func clone(r integer) integer {
 	return c
 }
 
+// local moves an integer to the stack.
+func local(r integer) memory {
+	place := asm.AllocLocal(8)
+	asm.MOVQ(r, place)
+	return place
+}
+
 func at(base integer, offset int) memory { return memory{Base: base, Disp: offset} }
 
 func indexed(base, index integer, scale uint8) memory {
@@ -79,7 +86,7 @@ func advance(pointer integer, bytes int) { asm.ADDQ(operand.U32(bytes), pointer)
 func imm(n int) operand.U8 { return operand.U8(n) }
 
 // repeat emits body for as long as count, which it uses up, holds step more.
-func repeat(label string, count integer, step int, body func()) {
+func repeat(label string, count operand.Op, step int, body func()) {
 	asm.CMPQ(count, imm(step))
 	asm.JL(operand.LabelRef(label + "_done"))
 	asm.Label(label)
@@ -110,7 +117,7 @@ func load(from memory) vector { return into(asm.VMOVUPS, from) }
 func loadBF16(from memory) vector { return into(asm.VPSLLD, imm(16), into(asm.VPMOVZXWD, from)) }
 
 func zero() vector {
-	v := asm.YMM()
+	v := target.newVector()
 	asm.VXORPS(v, v, v)
 	return v
 }

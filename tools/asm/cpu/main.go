@@ -33,7 +33,7 @@ const (
 var asm *build.Context
 
 // instructionSet is what a file is generated for. The constants above are those of
-// AVX2; only the kernels of wideKernels follow target.
+// AVX2; only wideKernels and pairKernels follow target.
 type instructionSet struct {
 	suffix             string
 	lanes              int
@@ -59,10 +59,11 @@ func main() {
 	dir := flag.String("dir", "../../runtime/internal/cpu", "the folder to write to")
 	flag.Parse()
 	files := map[string]func(){
-		"product": productKernels, "a8": a8Kernels, "floats": smallFloatKernels, "mixer": mixerKernels, "vector": vectorKernels, "avx512": wideKernels,
+		"product": productKernels, "a8": a8Kernels, "floats": smallFloatKernels, "mixer": mixerKernels, "vector": vectorKernels,
+		"avx512": wideKernels, "pairs": pairKernels,
 	}
 	for name, kernels := range files {
-		if target = avx2; name == "avx512" {
+		if target = avx2; name == "avx512" || name == "pairs" {
 			target = avx512
 		}
 		if err := generate(filepath.Join(*dir, name+"_amd64"), kernels); err != nil {
