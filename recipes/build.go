@@ -30,10 +30,11 @@ type Proposal struct {
 // Input says where a checkpoint or a file comes from. Exactly one of Location,
 // Builtin and Required is set, unless the Input is zero.
 type Input struct {
-	// Location is spelled as for a flag: a path, already joined to its recipe's
-	// folder; ORG/NAME[@REVISION] for a checkpoint on the Hub, or
+	// Location is spelled as for a flag: a path inside its recipe's folder, already
+	// joined to it; ORG/NAME[@REVISION] for a checkpoint on the Hub, or
 	// ORG/NAME/FILE[@REVISION] for a file there; or synth:CONFIG.
 	Location string
+	OnHub    bool   // Location is not to be taken for a path
 	Builtin  string // the name of a built-in chat template
 	Required string // describes an input that a flag has to supply
 
@@ -69,10 +70,12 @@ func (r *Recipe) Build() *Build {
 	return b
 }
 
+const synthPrefix = "synth:"
+
 var (
 	hubCheckpoint = regexp.MustCompile(`^\w[\w.-]*/\w[^\\:]*$`) // or an artifact in a repository
 	hubFile       = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*/[^\\:]+$`)
-	absolutePath  = regexp.MustCompile(`^(/|[A-Za-z]:/)`)
+	revisionName  = regexp.MustCompile(`^\w[\w./+-]*$`)
 )
 
 func readInputs(n *node, onHub *regexp.Regexp) map[string]Input {
@@ -104,36 +107,39 @@ func readInput(n *node, onHub *regexp.Regexp) Input {
 		from = n.field("from")
 	}
 	if revision := n.field("revision").text(); revision != "" {
-		in.Location = from.text() + "@" + revision
+		in.Location, in.OnHub = from.text()+"@"+revision, true
 	} else if from != nil {
-		in.Location = locateInput(from, onHub)
+		in.Location, in.OnHub = locateInput(from, onHub)
 	}
 	return in
 }
 
 // locateInput lets a path that exists beside the recipe win over a Hub id of the same spelling.
-func locateInput(n *node, onHub *regexp.Regexp) string {
-	if config, ok := strings.CutPrefix(n.text(), "synth:"); ok {
-		return "synth:" + resolvePath(n, config)
+func locateInput(n *node, onHub *regexp.Regexp) (_ string, isOnHub bool) {
+	if config, ok := strings.CutPrefix(n.text(), synthPrefix); ok {
+		return synthPrefix + resolvePath(n, config), false
 	}
 	path := resolvePath(n, n.text())
-	if _, err := os.Stat(path); err != nil && onHub.MatchString(n.text()) {
-		return n.text()
+	if _, err := os.Stat(path); err != nil && onHub.MatchString(n.text()) && !strings.Contains(n.text(), "..") {
+		return n.text(), true
 	}
 	if onHub.MatchString(path) { // a missing file is not to be sought on the Hub
-		return "./" + path
+		return "./" + path, false
 	}
-	return path
+	return path, false
 }
 
-// resolvePath joins a relative path to the folder of the file that gives it. Either
+// resolvePath joins a path to the folder of the file that gives it. Either
 // separator works on every system, so that recipes can be passed around.
 func resolvePath(n *node, text string) string {
-	text = strings.ReplaceAll(text, `\`, "/")
-	if absolutePath.MatchString(text) {
-		return filepath.FromSlash(text)
-	}
-	return filepath.Join(filepath.Dir(n.at.file), filepath.FromSlash(text))
+	return filepath.Join(filepath.Dir(n.at.file), nativePath(text))
+}
+
+func nativePath(text string) string { return filepath.FromSlash(strings.ReplaceAll(text, `\`, "/")) }
+
+// staysInside reports whether a path keeps to the folder it starts from, on every system.
+func staysInside(text string) bool {
+	return filepath.IsLocal(nativePath(text)) && !strings.Contains(text, ":")
 }
 
 // inheritBuild lays a build section over its parent's. Sources, resources and
@@ -166,19 +172,46 @@ func checkBuild(n *node, faults *faults) {
 	if base := n.field("sources").field(BaseSource); base != nil {
 		faults.add(base.keyAt, "a source cannot be named %s, which is the name of the model", BaseSource)
 	}
-	inputs := []*node{n.field("model"), n.field("proposal").field("ranking")}
-	inputs = slices.AppendSeq(inputs, maps.Values(n.field("sources").fields()))
-	for _, in := range slices.AppendSeq(inputs, maps.Values(n.field("resources").fields())) {
-		if in.fields() == nil || in.faulty {
-			continue
+	checkPath(n.field("out"), "", "--out", faults)
+	checkInput(n.field("model"), "--model and --build", faults)
+	checkInput(n.field("proposal").field("ranking"), "--ranking", faults)
+	for _, in := range n.field("sources").fields() {
+		checkInput(in, "--source", faults)
+	}
+	for _, in := range n.field("resources").fields() {
+		checkInput(in, "--resource", faults)
+	}
+}
+
+func checkInput(in *node, flag string, faults *faults) {
+	if in.fields() == nil {
+		checkPath(in, synthPrefix, flag, faults)
+		return
+	} else if in.faulty {
+		return
+	}
+	from, revision := in.field("from").text(), in.field("revision")
+	given := slices.DeleteFunc([]string{"from", "builtin", "required"}, func(key string) bool { return in.field(key) == nil })
+	switch {
+	case len(given) != 1:
+		faults.add(in.at, "an input needs exactly one of from, required and, for a template, builtin")
+	case revision != nil && (!hubCheckpoint.MatchString(from) || strings.Contains(from, "@")):
+		faults.add(revision.at, "revision needs a from that is on the Hub and has no @REVISION of its own")
+	case revision != nil && !revisionName.MatchString(revision.text()), strings.Contains(revision.text(), ".."):
+		faults.add(revision.at, "%.80q is not a commit, tag or branch", revision.text())
+	}
+	checkPath(in.field("from"), synthPrefix, flag, faults)
+	for name, hash := range in.field("sha256").fields() {
+		if !staysInside(name) {
+			faults.add(hash.keyAt, "%q is not the name of a file inside the checkpoint", name)
 		}
-		from, revision := in.field("from").text(), in.field("revision")
-		given := slices.DeleteFunc([]string{"from", "builtin", "required"}, func(key string) bool { return in.field(key) == nil })
-		switch {
-		case len(given) != 1:
-			faults.add(in.at, "an input needs exactly one of from, required and, for a template, builtin")
-		case revision != nil && (!hubCheckpoint.MatchString(from) || strings.Contains(from, "@")):
-			faults.add(revision.at, "revision needs a from that is on the Hub and has no @REVISION of its own")
-		}
+	}
+}
+
+// checkPath keeps a stranger's recipe from writing just anywhere, and from copying
+// a private file into an artifact that is then published. The prefix is no part of the path.
+func checkPath(n *node, prefix, flag string, faults *faults) {
+	if n.text() != "" && !staysInside(strings.TrimPrefix(n.text(), prefix)) {
+		faults.add(n.at, "%.200q is not a path inside the recipe's folder; link to it from there, or give it with %s", n.text(), flag)
 	}
 }

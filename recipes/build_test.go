@@ -23,9 +23,9 @@ func wantBuild(t *testing.T, recipe string, want *Build) {
 func TestBuildsOfBuiltins(t *testing.T) {
 	wantBuild(t, "bf16", nil)
 	wantBuild(t, "qwen3_6_27b_a8_mtp_q4q5", &Build{
-		Model: Input{Location: "Qwen/Qwen3.6-27B@6a9e13bd"}, Components: []string{"text", "vision", "mtp"},
+		Model: Input{Location: "Qwen/Qwen3.6-27B@6a9e13bd", OnHub: true}, Components: []string{"text", "vision", "mtp"},
 		Resources: map[string]Input{"chat_template.jinja": {Builtin: "qwen3_6"}},
-		Proposal:  &Proposal{131072, Input{Location: "jgamboa/Qwen3.6-27B-NInfer-4090/qwen3_6_27b_a8_mtpq4q5.ninfer"}},
+		Proposal:  &Proposal{131072, Input{Location: "jgamboa/Qwen3.6-27B-NInfer-4090/qwen3_6_27b_a8_mtpq4q5.ninfer", OnHub: true}},
 		Name:      "qwen3.6-27b", Out: "qwen3_6_27b_a8_mtpq4q5.ninfer",
 	})
 }
@@ -37,7 +37,7 @@ func TestBuildIsInheritedFieldByField(t *testing.T) {
 		"sub/base.yaml": `version: 1
 build:
   model: {from: org/old, sha256: {config.json: ` + hex + `}}
-  sources: {a: org/local, b: org/remote@v1, c: org/dropped, d: 'synth:..\d.json'}
+  sources: {a: org/local, b: org/remote@v1, c: org/dropped, d: 'synth:.\d.json'}
   components: Text, MTP
   resources: {chat_template.jinja: 'files\t.jinja'}
   proposal: {rows: 8, ranking: counts.i64}
@@ -51,25 +51,25 @@ build:
   resources: {tokenizer.json: {from: org/name/tokenizer.json, revision: 0123456, sha256: ` + hex + `}}
   proposal: {rows: 16}
   name: 3.50`,
-		"off.yaml": "{version: 1, extends: top.yaml, build: {proposal: false, sources: null, resources: null, out: 'C:\\m.ninfer'}}",
+		"off.yaml": "{version: 1, extends: top.yaml, build: {proposal: false, sources: null, resources: null, out: 'out\\m.ninfer'}}",
 	})
 	in := func(elem ...string) string { return filepath.Join(append([]string{dir}, elem...)...) }
 	want := &Build{
 		Model: Input{Required: "the weights"},
 		Sources: map[string]Input{
-			"a": {Location: in("sub", "org", "local")}, "b": {Location: "org/remote@v1"}, "d": {Location: "synth:" + in("d.json")},
-			"e": {Location: "org/pinned@12345e7", Files: map[string]string{"model.safetensors": digits}},
+			"a": {Location: in("sub", "org", "local")}, "b": {Location: "org/remote@v1", OnHub: true}, "d": {Location: "synth:" + in("sub", "d.json")},
+			"e": {Location: "org/pinned@12345e7", OnHub: true, Files: map[string]string{"model.safetensors": digits}},
 		},
 		Components: []string{"text", "mtp"},
 		Resources: map[string]Input{
 			"chat_template.jinja": {Location: in("sub", "files", "t.jinja")},
-			"tokenizer.json":      {Location: "org/name/tokenizer.json@0123456", SHA256: strings.ToLower(hex)},
+			"tokenizer.json":      {Location: "org/name/tokenizer.json@0123456", OnHub: true, SHA256: strings.ToLower(hex)},
 		},
 		Proposal: &Proposal{16, Input{Location: in("sub", "counts.i64")}},
 		Name:     "3.50", Out: in("sub", "base.ninfer"),
 	}
 	wantBuild(t, in("top.yaml"), want)
-	want.Proposal, want.Sources, want.Resources, want.Out = nil, nil, nil, filepath.FromSlash("C:/m.ninfer")
+	want.Proposal, want.Sources, want.Resources, want.Out = nil, nil, nil, in("out", "m.ninfer")
 	wantBuild(t, in("off.yaml"), want)
 }
 
@@ -86,7 +86,15 @@ func TestBuildErrors(t *testing.T) {
 		"components: [text, vison]":                   `did you mean "vision"?`,
 		"resources: {chat_template.json: a}":          `did you mean "chat_template.jinja"?`,
 		"resources: {tokenizer.json: {form: a}}":      `did you mean "from"?`,
-		"proposal: {rows: 0}":                         "rows: must be >= 1",
+		"out: ../m.ninfer":                            "not a path inside the recipe's folder; link to it from there, or give it with --out",
+		`out: 'C:\m.ninfer'`:                          "not a path inside",
+		"model: /data/model":                          "--model and --build",
+		`model: 'synth:a\..\..\config.json'`:          "not a path inside",
+		"resources: {chat_template.jinja: /a/token}":  "--resource",
+		"proposal: {ranking: {from: a/b/../../../c}}": "--ranking",
+		"model: {from: a/b, revision: c/../../../d}":  "is not a commit, tag or branch",
+		"model: {from: a/b, sha256: {../x: " + strings.Repeat("a", 64) + "}}": "inside the checkpoint",
+		"proposal: {rows: 0}": "rows: must be >= 1",
 	} {
 		t.Run(build, func(t *testing.T) {
 			_, err := Parse("r.yaml", []byte("version: 1\nbuild: {"+build+"}"))

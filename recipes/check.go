@@ -30,7 +30,7 @@ func (r *resolver) checkSelections() {
 }
 
 func (r *resolver) choices() *Choices {
-	c := &Choices{Parameters: make([]Choice, len(r.all))}
+	c := &Choices{Parameters: make([]Choice, len(r.all)), Aliases: r.aliases()}
 	for i, s := range r.all {
 		c.Parameters[i] = Choice{Name: s.Name, Uses: s.uses, Separate: s.separate}
 		if s.target == nil {
@@ -39,16 +39,11 @@ func (r *resolver) choices() *Choices {
 			}
 		}
 	}
-	for _, s := range r.aliases {
-		target := s.target
-		for target.target != nil {
-			target = target.target
-		}
-		c.Aliases = append(c.Aliases, Alias{s.Name, target.Name})
-	}
 	placed := map[*state]position{}
 	for _, g := range r.groups {
-		c.Groups = append(c.Groups, r.checkGroup(g, placed))
+		if !r.faults.full() {
+			c.Groups = append(c.Groups, r.checkGroup(g, placed))
+		}
 	}
 	return c
 }

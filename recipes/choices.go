@@ -3,6 +3,7 @@ package recipes
 import (
 	"slices"
 
+	"ninferkit/format"
 	"ninferkit/format/quant"
 )
 
@@ -95,7 +96,7 @@ func (s Selection) Compatible(other Selection) bool {
 // Use is one application of a projection to an activation.
 type Use struct {
 	Input        string
-	Policy       string  // A16Only, AllowA8 or AllowA4
+	Policy       format.Policy
 	InputDivisor float32 // 0 if there is none
 }
 

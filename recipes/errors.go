@@ -10,9 +10,6 @@ import (
 	"ninferkit/internal/suggest"
 )
 
-// maxFaults keeps the answer to a file that is no recipe at all readable.
-const maxFaults = 40
-
 // Error is one fault in a recipe. Lines and columns count from 1.
 type Error struct {
 	File         string

@@ -1,6 +1,7 @@
 package recipes_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
 
@@ -52,4 +53,22 @@ rules:
 	// my.yaml:2:10: no built-in recipe is named "qwen3_6_27"; did you mean "qwen3_6_27b"?
 	// my.yaml:5:13: unknown format "q4_g46_fp16"; did you mean "q4_g64_fp16"?
 	// my.yaml:6:5: unknown key "activation_polcy"; did you mean "activation_policy"?
+}
+
+func ExampleLoad() {
+	recipe, err := recipes.Load("qwen3_6_27b_a8_mtp_q4q5")
+	if err != nil {
+		log.Fatal(err)
+	}
+	build := recipe.Build()
+	fmt.Println(build.Model.Location, build.Components)
+	// Output: Qwen/Qwen3.6-27B@6a9e13bd [text vision mtp]
+}
+
+func ExampleError() {
+	_, err := recipes.Parse("my.yaml", []byte("version: 1\nrequires: sparse\n"))
+	if fault, ok := errors.AsType[*recipes.Error](err); ok { // the first of them
+		fmt.Println("line", fault.Line, "says:", fault.Message)
+	}
+	// Output: line 2 says: unknown kind of model "sparse"; choose from dense, moe
 }

@@ -25,7 +25,7 @@ func withRules(rules ...string) string {
 	return "version: 1\nrules:\n- {" + strings.Join(rules, "}\n- {") + "}\n"
 }
 
-func mustParse(t *testing.T, text string) *Recipe {
+func mustParse(t testing.TB, text string) *Recipe {
 	t.Helper()
 	r, err := Parse("r.yaml", []byte(text))
 	if err != nil {
@@ -70,7 +70,7 @@ func TestParseErrors(t *testing.T) {
 		{"unquoted leading brace", "version: 1\nrules:\n- match: {text,mtp}/x\n  format: bf16\n", "put quotes around a pattern"},
 		{"tag", "version: !!int 1\n", "1:10: a recipe has no use for a YAML tag"},
 		{"not UTF-8", "version: 1\ndescription: caf\xe9\n", "save it as UTF-8"},
-		{"too large", strings.Repeat("#\n", maxFileBytes), "larger than the 256 KiB"},
+		{"too large", strings.Repeat("#\n", maxBytes), "larger than the 256 KiB"},
 		{"alias bomb", bomb, "aliases expand to more than"},
 		{"deep brackets", strings.Repeat("[", 5000), "nested deeper"},
 		{"long key", strings.Repeat("k", 5000) + ": [1]", "too long for a key"},
@@ -103,6 +103,7 @@ func TestParseErrors(t *testing.T) {
 		{"open set", withRules(`match: "a[b", format: bf16`), "a set must look like"},
 		{"brace bomb", withRules(`match: "`+strings.Repeat("{a,b}", 60)+`", format: bf16`, "match: a, format: bf16"), "expand to more than"},
 		{"absolute parent", "version: 1\nextends: /base.yaml\n", "2:10: extends takes a built-in name or a path relative"},
+		{"any file as parent", "version: 1\nextends: ../token\n", "must be named *.yaml"},
 		{"folder as parent", "version: 1\nextends: ./\n", "not a regular file"},
 		{"contrary requirement", "version: 1\nextends: qwen3_8_27b\nrequires: moe\n", "3:11: requires moe, but qwen3_6_27b.yaml requires dense"},
 	}
@@ -149,7 +150,7 @@ func TestSpellingsOfOneRecipe(t *testing.T) {
 	}
 }
 
-func writeFiles(t *testing.T, files map[string]string) string {
+func writeFiles(t testing.TB, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range files {
@@ -254,21 +255,4 @@ func TestTheManual(t *testing.T) {
 	for _, example := range regexp.MustCompile("(?s)```yaml\r?\n(.*?)```").FindAllSubmatch(manual, -1) {
 		mustParse(t, string(example[1]))
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	for _, name := range Builtins() {
-		text, _ := Builtin(name)
-		f.Add(text)
-	}
-	f.Add([]byte(withRules(`match: ["*/{up,gate}"], layers: [0-1], rows: [0, 2], format: fp32`, `match: "*/up", share: ./gate`, `match: "*/norm", group: true`)))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		r, err := Parse(filepath.Join(t.TempDir(), "r.yaml"), text)
-		if err == nil {
-			_, err = Resolve(testModel(), r)
-		}
-		if fault := new(Error); err != nil && !errors.As(err, &fault) {
-			t.Errorf("an error without a position: %v", err)
-		}
-	})
 }

@@ -3,22 +3,21 @@ package recipes
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"ninferkit/format"
 	"ninferkit/internal/suggest"
 )
-
-// maxPieces bounds the objects that rows can make of one parameter.
-const maxPieces = 64
 
 // Resolve applies a recipe, and then any overrides, to a model.
 //
 // The proposal head is derived from what the recipe leaves, so the recipe
 // reaches it only with patterns that begin with "proposal/". To an override it
 // is a parameter like any other.
+//
+// The work is bounded whatever the rules say: too many for the model are an error.
 func Resolve(m Model, recipe *Recipe, overrides ...*Recipe) (*Choices, error) {
 	r, err := newResolver(m)
 	if err != nil {
@@ -27,6 +26,9 @@ func Resolve(m Model, recipe *Recipe, overrides ...*Recipe) (*Choices, error) {
 	for i, recipe := range append([]*Recipe{recipe}, overrides...) {
 		r.overriding = i > 0
 		r.applyRecipe(recipe)
+	}
+	if r.stopped {
+		return nil, r.faults.err()
 	}
 	r.checkSelections()
 	choices := r.choices()
@@ -39,6 +41,7 @@ func Resolve(m Model, recipe *Recipe, overrides ...*Recipe) (*Choices, error) {
 // A state is one parameter and what the rules so far have decided for it.
 type state struct {
 	Parameter
+	index     int    // in the model
 	flat      string // the name, for globs
 	component string
 	layer     int // -1 outside the layers
@@ -47,6 +50,8 @@ type state struct {
 	uses     []Use
 	separate bool
 	target   *state // nil unless it is an alias
+	sharedAs int    // its place among the aliases
+	foundBy  int    // the last search that found it
 }
 
 // A piece is a selection, and the place that last set its format or method.
@@ -64,13 +69,18 @@ type resolver struct {
 	kind       string
 	sources    []string
 	all        []*state
+	sorted     []*state // by flat
+	byGlob     map[string][]*state
 	byName     map[string]*state
 	components map[string]bool
 
 	overriding bool
 	groups     []group
-	aliases    []*state
 	faults     faults
+
+	searches, shares       int // so far
+	steps, cuts, hintNames int // held to their limits
+	stopped                bool
 }
 
 func newResolver(m Model) (*resolver, error) {
@@ -78,26 +88,28 @@ func newResolver(m Model) (*resolver, error) {
 		kind:       "dense",
 		sources:    append([]string{BaseSource}, m.Sources...),
 		byName:     make(map[string]*state, len(m.Parameters)),
+		byGlob:     map[string][]*state{},
 		components: map[string]bool{},
 	}
 	if m.MoE {
 		r.kind = "moe"
 	}
-	for _, p := range m.Parameters {
+	for i, p := range m.Parameters {
 		if len(p.Shape) == 0 || p.Format.Bits() == 0 || r.byName[p.Name] != nil {
 			return nil, fmt.Errorf("parameter %q needs a shape, a known format and a name of its own", p.Name)
 		}
-		s := &state{Parameter: p, flat: flatten(p.Name), component: componentOf(p.Name), layer: layerOf(p.Name)}
+		s := &state{Parameter: p, index: i, flat: flatten(p.Name), component: componentOf(p.Name), layer: layerOf(p.Name)}
 		s.pieces = []piece{{Selection: Selection{
 			End: p.Shape[0], Format: p.Format, Method: cmp.Or(p.Method, usualMethod(p.Format)), Source: cmp.Or(p.Source, BaseSource),
 		}}}
 		for _, input := range p.Inputs {
-			s.uses = append(s.uses, Use{Input: input, Policy: "A16Only"})
+			s.uses = append(s.uses, Use{Input: input, Policy: format.A16Only})
 		}
 		r.all = append(r.all, s)
 		r.byName[p.Name] = s
 		r.components[s.component] = true
 	}
+	r.sorted = slices.SortedFunc(slices.Values(r.all), func(a, b *state) int { return strings.Compare(a.flat, b.flat) })
 	return r, nil
 }
 
@@ -121,7 +133,7 @@ func (r *resolver) applyRecipe(recipe *Recipe) {
 		return
 	}
 	for _, rule := range recipe.rules {
-		if r.faults.full() {
+		if r.faults.full() || r.stopped {
 			return
 		}
 		if rule.When == nil || slices.Contains(r.sources, rule.When.Source) {
@@ -140,6 +152,9 @@ func (r *resolver) applyRule(rule *rule) {
 			cmp.Or(suggest.Hint(rule.Source, r.sources), "; give it with --source "+rule.Source+"=PATH"))
 	}
 	for _, s := range matches {
+		if !r.spend(rule.at(), stepsToApply*len(s.pieces)) {
+			return
+		}
 		if rule.assigns() {
 			r.assign(s, rule)
 		}
@@ -173,8 +188,10 @@ func (r *resolver) assign(s *state, rule *rule) {
 			return
 		}
 		begin, end = rule.Rows[0], rule.Rows[1]
+		before := len(s.pieces)
 		s.cut(begin)
 		s.cut(end)
+		r.countCuts(rule.at("rows"), len(s.pieces)-before)
 	}
 	for i := range s.pieces {
 		p := &s.pieces[i]
@@ -192,10 +209,15 @@ func (r *resolver) assign(s *state, rule *rule) {
 		}
 		p.Source = cmp.Or(rule.Source, p.Source)
 	}
-	if s.target != nil {
-		s.target = nil
-		r.aliases = slices.DeleteFunc(r.aliases, func(alias *state) bool { return alias == s })
+	s.target = nil
+}
+
+// countCuts reports whether there is room for so many more pieces, each of which becomes an object.
+func (r *resolver) countCuts(at position, cuts int) bool {
+	if r.cuts += cuts; r.cuts > maxCuts {
+		r.stop(at, "the rules up to here cut parameters in more than %d places; give rows to fewer of them", maxCuts)
 	}
+	return !r.stopped
 }
 
 // isOfKind reports whether the parameter passes a rule's kind.
@@ -220,35 +242,4 @@ func (s *state) cut(row int64) {
 			return
 		}
 	}
-}
-
-func (r *resolver) share(s *state, rule *rule) {
-	name := rule.Share
-	if strings.HasPrefix(name, "./") {
-		if strings.HasSuffix(name, "*") {
-			name = strings.TrimSuffix(name, "*") + rule.ending(s.Name)
-		}
-		name = path.Join(path.Dir(s.Name), name)
-	}
-	target, at := r.byName[name], rule.at("share")
-	switch {
-	case target == nil:
-		if !rule.Optional && !r.faults.seen[at] {
-			r.faults.add(at, "there is no parameter %q to share%s", name, r.hint(name))
-		}
-	case !slices.Equal(s.Shape, target.Shape):
-		r.faults.add(at, "%s has shape %v and cannot share %s, which has %v", s.Name, s.Shape, name, target.Shape)
-	case target.leadsTo(s):
-		r.faults.add(at, "sharing %s with %s would make it an alias of itself", s.Name, name)
-	default:
-		if s.target == nil {
-			r.aliases = append(r.aliases, s)
-		}
-		// The pieces count only if a later rule ends the alias.
-		s.target, s.pieces = target, slices.Clone(target.pieces)
-	}
-}
-
-func (s *state) leadsTo(other *state) bool {
-	return s == other || s.target != nil && s.target.leadsTo(other)
 }

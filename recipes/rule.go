@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"ninferkit/format"
 	"ninferkit/format/quant"
 )
 
@@ -30,8 +30,8 @@ type rule struct {
 	Source     string         `json:"source,omitempty"`
 	Rows       []int64        `json:"rows,omitempty"`
 
-	Input       any    `json:"input,omitempty"`
-	Policy      string `json:"activation_policy,omitempty"`
+	Input       any           `json:"input,omitempty"`
+	Policy      format.Policy `json:"activation_policy,omitempty"`
 	Auxiliaries *struct {
 		InputDivisor float32 `json:"activation_input_divisor"`
 	} `json:"auxiliaries,omitempty"`
@@ -64,35 +64,22 @@ func (r *rule) assigns() bool {
 	return r.Format != "" || r.Method != "" || r.Layout != "" || r.Parameters != nil || r.Source != ""
 }
 
-// ending returns what the * at the end of the rule's pattern stands for in the
-// last segment of a name that it matches.
-func (r *rule) ending(name string) string {
-	for _, p := range r.match {
-		for _, g := range p.globs {
-			if stem, open := strings.CutSuffix(path.Base(g.text), "*"); open && g.matches(flatten(name)) {
-				return strings.TrimPrefix(path.Base(name), stem)
-			}
-		}
-	}
-	return "*"
-}
-
 func (r *rule) coversLayer(layer int) bool {
 	return r.layers == nil || slices.ContainsFunc(r.layers, func(l layerRange) bool { return l.first <= layer && layer <= l.last })
 }
 
 // A compiler makes the checks on one file's rules that a schema cannot express.
 type compiler struct {
-	faults    *faults
-	globsLeft int
+	faults *faults
+	*tally
 }
 
 // compileRules skips the rules that failed the schema.
-func compileRules(list *node, faults *faults) []*rule {
-	c := compiler{faults, maxGlobs}
+func compileRules(list *node, used *tally, faults *faults) []*rule {
+	c := compiler{faults, used}
 	var rules []*rule
 	for _, n := range list.items() {
-		if !n.faulty && !faults.full() {
+		if !n.faulty && !faults.full() && used.globs <= maxGlobs {
 			rules = append(rules, c.rule(n))
 		}
 	}
@@ -121,17 +108,17 @@ func (c *compiler) rule(n *node) *rule {
 func (c *compiler) patterns(list *node) []pattern {
 	var patterns []pattern
 	for _, n := range list.each() {
-		if c.globsLeft < 0 {
+		if c.globs > maxGlobs {
 			break
 		}
-		globs, err := expand(n.text(), c.globsLeft)
+		globs, err := expand(n.text(), maxGlobs-c.globs)
 		if err != nil {
 			c.faults.add(n.at, "pattern %q: %v", n.text(), err)
 		}
 		if errors.Is(err, errTooManyGlobs) {
-			c.globsLeft = -1 // said once
+			c.globs = maxGlobs + 1 // said once
 		}
-		c.globsLeft -= len(globs)
+		c.globs += len(globs)
 		patterns = append(patterns, pattern{n.at, globs})
 	}
 	return patterns

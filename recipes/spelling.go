@@ -29,18 +29,24 @@ func respell(root *node) {
 			respellValue(rule.field(key), key)
 		}
 	}
-	build := root.field("build")
-	if list := build.field("components"); list.text() != "" { // as the flag takes them
-		var items []*node
-		for name := range strings.SplitSeq(list.text(), ",") {
+	respellComponents(root.field("build").field("components"))
+	keepDigits(root.field("build"), "")
+}
+
+func respellComponents(list *node) {
+	items := list.items()
+	if list.text() != "" { // as the flag takes them
+		for _, name := range strings.SplitN(list.text(), ",", maxFaults) {
 			items = append(items, &node{at: list.at, value: name})
 		}
-		list.value = items
 	}
-	for _, item := range build.field("components").items() {
+	if len(items) > 0 {
+		// A list this long is wrong anyway, and the schema seeks repeats in quadratic time.
+		list.value = items[:min(len(items), maxFaults)]
+	}
+	for _, item := range list.items() {
 		respellValue(item, "components")
 	}
-	keepDigits(build, "")
 }
 
 func respellValue(n *node, key string) {

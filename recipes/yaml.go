@@ -11,74 +11,18 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-const (
-	maxValues = 50_000  // with aliases expanded
-	maxText   = 4 << 20 // bytes of keys and strings, with aliases expanded
-)
-
-// A node is a YAML value that remembers where it was written. Its methods treat
-// nil as an absent value.
-type node struct {
-	at, keyAt position
-	value     any    // nil, bool, float64, string, []*node or map[string]*node
-	digits    string // a number as it was written
-	faulty    bool
-}
-
-func (n *node) field(key string) *node { return n.fields()[key] }
-
-func (n *node) fields() map[string]*node { return valueAs[map[string]*node](n) }
-
-func (n *node) items() []*node { return valueAs[[]*node](n) }
-
-func (n *node) text() string { return valueAs[string](n) }
-
-// each returns the items of a list, or else the value alone.
-func (n *node) each() []*node {
-	if n == nil || n.items() != nil {
-		return n.items()
-	}
-	return []*node{n}
-}
-
-func valueAs[T any](n *node) (value T) {
-	if n != nil {
-		value, _ = n.value.(T)
-	}
-	return value
-}
-
-// plain returns the value as encoding/json would have decoded it.
-func (n *node) plain() any {
-	switch value := n.value.(type) {
-	case []*node:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = item.plain()
-		}
-		return items
-	case map[string]*node:
-		fields := make(map[string]any, len(value))
-		for key, field := range value {
-			fields[key] = field.plain()
-		}
-		return fields
-	}
-	return n.value
-}
-
 // A yamlReader turns one file's syntax tree into nodes, expanding aliases.
 type yamlReader struct {
-	file         string
-	faults       *faults
-	anchors      map[string]*node
-	values, text int
-	failed       bool
+	file    string
+	faults  *faults
+	anchors map[string]*node
+	*tally
+	failed bool
 }
 
 // parseYAML returns the file's one document, or nil after recording why not.
-func parseYAML(src source, faults *faults) (root *node) {
-	r := &yamlReader{file: src.path, faults: faults, anchors: map[string]*node{}}
+func parseYAML(src source, used *tally, faults *faults) (root *node) {
+	r := &yamlReader{file: src.path, faults: faults, tally: used, anchors: map[string]*node{}}
 	defer func() {
 		// The YAML parser is not hardened against every malformed input.
 		if recover() != nil {

@@ -2,7 +2,9 @@ package pipeline
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -28,7 +30,9 @@ func (c *conversion) completeOptions() error {
 		return cli.Usagef("--build: the recipe %s has no build section", c.Recipe)
 	case build == nil:
 	case c.Model == "" || c.UseBuild || build.Model.Required != "":
-		c.applyBuild(build)
+		if err := c.applyBuild(build); err != nil {
+			return err
+		}
 	case c.Out != "" && strings.HasPrefix(build.Model.Origin, c.Recipe+":") && !slices.Contains(recipes.Builtins(), c.Recipe):
 		c.notef("the build section of %s and its pins are not used, as --model is given; add --build to use the rest of it", c.Recipe)
 	case build.Out != "":
@@ -48,7 +52,7 @@ func (c *conversion) completeOptions() error {
 	return nil
 }
 
-func (c *conversion) applyBuild(build *recipes.Build) {
+func (c *conversion) applyBuild(build *recipes.Build) error {
 	c.pins = map[string]recipes.Input{}
 	c.Name, c.Out = cmp.Or(c.Name, build.Name), cmp.Or(c.Out, build.Out)
 	if len(c.Components) == 0 {
@@ -69,6 +73,18 @@ func (c *conversion) applyBuild(build *recipes.Build) {
 		c.Proposal, c.ProposalRows = true, cmp.Or(c.ProposalRows, p.Rows)
 		c.Ranking = c.choose(rankingInput, c.Ranking, p.Ranking)
 	}
+	// A path wins over a Hub id, but a recipe may name none outside its own folder.
+	for _, name := range slices.Sorted(maps.Keys(c.pins)) {
+		if in := c.pins[name]; in.OnHub && exists(in.Location) {
+			return fmt.Errorf("%s: %s is on the Hub, but is also a path from here; give the path with a flag, or run from another folder", in.Origin, in.Location)
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // choose returns an input's location. The recipe's pins hold unless a flag has

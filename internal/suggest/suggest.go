@@ -19,13 +19,20 @@ func Nearest(word string, known []string) (string, bool) {
 	word = strings.ToLower(word)
 	var closest, completion string
 	var fewest int
+	letters := []rune(word)
 	for _, name := range known {
 		lower := strings.ToLower(name)
 		if strings.HasPrefix(lower, word) && (completion == "" || len(name) < len(completion)) {
 			completion = name
 		}
-		edits := distance([]rune(word), []rune(lower))
-		if edits <= max(len(word), len(lower), 3)/3 && (closest == "" || edits < fewest) {
+		allowed, other := max(len(word), len(lower), 3)/3, []rune(lower)
+		if closest != "" {
+			allowed = min(allowed, fewest-1)
+		}
+		if max(len(letters)-len(other), len(other)-len(letters)) > allowed {
+			continue
+		}
+		if edits := distance(letters, other); edits <= allowed {
 			closest, fewest = name, edits
 		}
 	}

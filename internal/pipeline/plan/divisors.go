@@ -36,7 +36,7 @@ func (p *packer) otherDivisor(pieces []piece) int {
 // inputDivisor returns the divisor that the recipe gives a use, or else, if it
 // runs NVFP4 weights with 4-bit activations, the imported one.
 func (p *packer) inputDivisor(e *entry, use recipes.Use) (divisor float32, err error) {
-	if use.InputDivisor != 0 || format.Policy(use.Policy) != format.AllowA4 {
+	if use.InputDivisor != 0 || use.Policy != format.AllowA4 {
 		return use.InputDivisor, nil
 	}
 	stored := e

@@ -144,7 +144,7 @@ func (p *Plan) addUses(packer *packer) error {
 			if err != nil {
 				return err
 			}
-			use := format.Use{Parameter: e.Name, Input: chosen.Input, Policy: format.Policy(chosen.Policy)}
+			use := format.Use{Parameter: e.Name, Input: chosen.Input, Policy: chosen.Policy}
 			if divisor != 0 {
 				object, err := format.NewTensor(fmt.Sprintf("auxiliary/%06d", len(p.Auxiliaries)), quant.FP32, []int64{})
 				if err != nil {
