@@ -59,7 +59,7 @@ var greedy = []struct{ name, source, want string }{
 	{"doubling block", "{% set ns = namespace(x='a') %}{% for i in range(99) %}{% set y %}{{ ns.x }}{{ ns.x }}{% endset %}" +
 		"{% set ns.x = y %}{% endfor %}", "too much text"},
 	{"long sum", operands + "{{ s" + strings.Repeat(" + s", 200) + " }}", tooLarge},
-	{"shared strings", operands + "{{ [s" + strings.Repeat(", s", 2000) + "] }}", tooLarge},
+	{"shared strings", operands + "{{ [s" + strings.Repeat(", s", 1000) + "] }}", tooLarge},
 	{"replace filter", operands + "{{ s|replace('a', s) }}", tooLarge},
 	{"replace method", operands + "{{ s.replace('', s) }}", tooLarge},
 	{"replace block", operands + "{% filter replace('', s) %}{{ s }}{% endfilter %}", tooLarge},
@@ -71,7 +71,7 @@ var greedy = []struct{ name, source, want string }{
 	{"indent by text", "{{ 'a'|indent('1000000000000') }}", "must be an integer"},
 	{"format", operands + "{{ ('{0}' * 99999).format(s) }}", tooLarge},
 	{"indent of JSON", operands + "{{ l|tojson(indent=s) }}", tooLarge},
-	{"separators of JSON", operands + "{{ l|tojson(separators=(l, l)) }}", "must be strings"},
+	{"separators of JSON", operands + "{{ l|tojson(separators=(l[:999], '')) }}", "must be strings"},
 	{"characters", "{{ ('a' * 30000000)|list }}", tooLarge},
 	{"loop over characters", "{% for c in 'a' * 30000000 %}{% endfor %}", tooLarge},
 	{"split", "{{ ('a' * 5000000).split('a') }}", tooLarge},
