@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 )
 
 // A Domain is the set of token ids that a tokenizer knows: 0 to Count()-1.
@@ -19,6 +18,10 @@ type Domain struct {
 // must agree and leave no gap. It accepts any pipeline and builds no tables, so
 // it is much quicker than [Load].
 func LoadDomain(tokenizerJSON, configJSON []byte) (*Domain, error) {
+	if size := max(len(tokenizerJSON), len(configJSON)); size > maxFileBytes {
+		return nil, fmt.Errorf("%s or %s has %d bytes, and the limit is %d; use the tokenizer of the base model",
+			tokenizerFile, configFile, size, maxFileBytes)
+	}
 	f, err := parseFile(tokenizerJSON)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
@@ -108,36 +111,4 @@ func (d *Domain) AddedID(text string) (int32, bool) {
 		}
 	}
 	return 0, false
-}
-
-// MergeOrder ranks the ids by how common they are likely to be, as one count
-// for each. BPE learns its merges from the most frequent pair down, so an
-// earlier merge gives a higher count. Single bytes and added tokens come before
-// all merges, and a token that no merge produces counts zero.
-func (d *Domain) MergeOrder() ([]int64, error) {
-	ids, err := d.file.vocabIDs()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
-	}
-	results := make([]int32, 0, len(ids))
-	if err := d.file.eachMerge(ids, func(m merge) bool {
-		results = append(results, m.result)
-		return true
-	}); err != nil {
-		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
-	}
-	counts := make([]int64, d.Count())
-	for rank, id := range results {
-		counts[id] = max(counts[id], int64(len(results)-rank))
-	}
-	top := int64(len(results) + 1)
-	for id, text := range d.texts {
-		if _, size := utf8.DecodeRuneInString(text); size == len(text) {
-			counts[id] = top
-		}
-	}
-	for _, token := range d.added {
-		counts[token.ID] = top
-	}
-	return counts, nil
 }

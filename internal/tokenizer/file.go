@@ -14,6 +14,11 @@ import (
 const (
 	tokenizerFile = "tokenizer.json"
 	configFile    = "tokenizer_config.json"
+
+	maxFileBytes = 128 << 20 // of either
+	// maxFieldValues bounds a member other than the vocabulary and the merges,
+	// in which three bytes can decode to a hundred.
+	maxFieldValues = 500_000
 )
 
 // A file is a tokenizer.json, taken apart but not yet interpreted.
@@ -82,6 +87,9 @@ func (f *file) decode(field string, v any) error {
 	if !ok {
 		return nil
 	}
+	if strings.Count(raw, ",") > maxFieldValues {
+		return fmt.Errorf("%s has more than %d values; use the tokenizer of the base model", field, maxFieldValues)
+	}
 	if err := json.Unmarshal([]byte(raw), v); err != nil {
 		return fmt.Errorf("%s: %w", field, err)
 	}
@@ -113,50 +121,6 @@ func (f *file) addedTokens(configJSON []byte) ([]addedToken, error) {
 		added = append(added, token)
 	}
 	return added, nil
-}
-
-// A merge joins two adjacent tokens into a third.
-type merge struct {
-	left, right string
-	result      int32
-}
-
-// eachMerge visits the merges from first to last, until visit reports that a
-// part of one is not in the vocabulary.
-func (f *file) eachMerge(ids map[string]int32, visit func(merge) (known bool)) error {
-	raw, ok := f.fields["model.merges"]
-	if !ok {
-		return errors.New("model.merges is missing; only BPE tokenizers have a merge order")
-	}
-	var joined []byte
-	s, index := &scanner{text: raw}, 0
-	s.list('[', ']', func() {
-		left, right := scanMerge(s)
-		joined = append(append(joined[:0], left...), right...)
-		if result, ok := ids[string(joined)]; !ok || !visit(merge{left, right, result}) {
-			s.stop(fmt.Errorf("%q, %q and %q must all be in model.vocab", left, right, joined))
-		}
-		if s.err == nil {
-			index++
-		}
-	})
-	if err := s.finish(); err != nil {
-		return fmt.Errorf("model.merges[%d]: %w", index, err)
-	}
-	return nil
-}
-
-// scanMerge reads a pair of strings, or one string with a space in it.
-func scanMerge(s *scanner) (left, right string) {
-	if !s.accept('[') {
-		left, right, _ = strings.Cut(s.str(), " ")
-		return left, right
-	}
-	left = s.str()
-	s.expect(',')
-	right = s.str()
-	s.expect(']')
-	return left, right
 }
 
 // vocabIDs indexes the vocabulary by text.

@@ -2,11 +2,14 @@ package tokenizer
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+
+	"ninferkit/internal/fixture/budget"
 )
 
 const (
@@ -49,6 +52,7 @@ func TestLoadRefuses(t *testing.T) {
 		{"gap", `"7":`, `"8":`, "no token has id 7", false},
 		{"huge id", `"7":`, `"2000000000":`, "no token has id 7", false},
 		{"id beyond 32 bits", `"ba": 5`, `"ba": 4294967301`, "expected a token id", false},
+		{"id with a leading zero", `"ba": 5`, `"ba": 05`, "expected a token id", false},
 		{"negative id", `"id": 6`, `"id": -6`, "id of 0 or more", false},
 		{"fractional id", `"ba": 5`, `"ba": 5.5`, "damaged", false},
 		{"key that is no id", `"7":`, `"x":`, `key "x" is not a token id`, false},
@@ -57,7 +61,7 @@ func TestLoadRefuses(t *testing.T) {
 		{"files disagree on special", `"special": true}`, `"special": false}`, "special true in tokenizer.json but false in tokenizer_config.json", false},
 		{"no vocabulary", `"vocab"`, `"words"`, "model.vocab", false},
 		{"bad literal", `null`, `nil`, "expected a JSON value", false},
-		{"deep nesting", `null`, strings.Repeat("[", 1<<20), "less nesting", false},
+		{"deep nesting", `null`, strings.Repeat("[", 1<<20), "at most 64 levels", false},
 		{"not UTF-8", `"ba"`, "\"\xff\"", "not UTF-8", false},
 
 		{"repeated text", `"ba": 5`, `"ab": 5`, `lists "ab" twice`, true},
@@ -72,6 +76,8 @@ func TestLoadRefuses(t *testing.T) {
 		{"prefix space", `"add_prefix_space": false`, `"add_prefix_space": true`, "add_prefix_space", true},
 		{"pattern", digits, split(`"behavior": "Isolated", "pattern": {"Regex": "."}`), "pretokenizers[0].pattern", true},
 		{"behavior", digits, split(`"behavior": "Removed"`), "pretokenizers[0].behavior", true},
+		{"long token", `"ba"`, `"` + strings.Repeat("b", maxTokenBytes+1) + `"`, "token 5 is 4097, but only up to 4096", true},
+		{"long added token", `"<t>"`, `"` + strings.Repeat("t", maxAddedBytes+1) + `"`, "token 7 is 257, but only up to 256", true},
 		{"stripping token", `"lstrip": false`, `"lstrip": true`, `"<s>": lstrip`, true},
 	}
 	for _, tt := range tests {
@@ -104,9 +110,60 @@ func TestEveryTruncationIsAnError(t *testing.T) {
 	}
 }
 
-// fullSize returns a tokenizer.json with as many tokens and bytes as Qwen3.5's.
-func fullSize() []byte {
-	const tokens = 248_044
+func TestLargeFilesAreRefused(t *testing.T) {
+	if !budget.Capped(t, 256<<20) {
+		return
+	}
+	crowded := strings.Replace(smallTokenizer, `"added_tokens": [`, `"added_tokens": [`+strings.Repeat("{},", 5_000_000), 1)
+	for want, file := range map[string][]byte{
+		"the limit is 134217728":  make([]byte, maxFileBytes+1),
+		"more than 500000 values": []byte(crowded),
+	} {
+		if _, err := Load(file, []byte(smallConfig)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got error %v, want one with %q", err, want)
+		}
+	}
+}
+
+// FuzzLoad holds our scanner to encoding/json, and uses whatever loads.
+func FuzzLoad(f *testing.F) {
+	f.Add(smallTokenizer, smallConfig, "abb ba<t><s")
+	f.Add(strings.Replace(smallTokenizer, `{"type": "NFC"}`, "null", 1), "{}", "\xffab<s>")
+	f.Fuzz(func(t *testing.T, tokenizerJSON, configJSON, text string) {
+		d, err := LoadDomain([]byte(tokenizerJSON), []byte(configJSON))
+		if err != nil {
+			return
+		}
+		if !json.Valid([]byte(tokenizerJSON)) {
+			t.Fatal("a file that is not JSON loads")
+		}
+		if counts, err := d.MergeOrder(); err == nil && len(counts) != d.Count() {
+			t.Errorf("%d counts for %d ids", len(counts), d.Count())
+		}
+		tok, err := Load([]byte(tokenizerJSON), []byte(configJSON))
+		if err != nil {
+			return
+		}
+		for _, id := range tok.EncodeExcept(text, tok.ControlOffsets(text)) {
+			if tok.Bytes(id) == "" {
+				t.Errorf("%q has the id %d, which has no text", text, id)
+			}
+		}
+	})
+}
+
+func loading(t testing.TB) func(scale int) func() {
+	return func(scale int) func() {
+		file := ofSize(5000 * scale)
+		return func() { mustLoad(t, file, []byte(`{}`)) }
+	}
+}
+
+func TestLoadingGrowsInProportion(t *testing.T) { budget.Proportional(t, loading(t)) }
+func BenchmarkScaleLoad(b *testing.B)           { budget.Scale(b, loading(b)) }
+
+// ofSize returns a tokenizer.json with this many tokens, about as long as Qwen3.5's.
+func ofSize(tokens int) []byte {
 	texts, seen := make([]string, 0, tokens), map[string]bool{}
 	for r := 'à'; r <= 'ÿ'; r++ {
 		texts = append(texts, string(r))
@@ -127,7 +184,7 @@ func fullSize() []byte {
 }
 
 func BenchmarkFullSize(b *testing.B) {
-	tokenizerJSON, configJSON := fullSize(), []byte(`{}`)
+	tokenizerJSON, configJSON := ofSize(248_044), []byte(`{}`)
 	tok := mustLoad(b, tokenizerJSON, configJSON)
 	run := func(name string, load func() (any, error)) {
 		b.Run(name, func(b *testing.B) {

@@ -121,10 +121,12 @@ func splitterFor(pre stage) (splitter, error) {
 	return nil, unsupported(firstField+".pattern", "`"+first.Pattern.Regex+"`", "the pattern of Qwen2 or Qwen3.5")
 }
 
-// checkAdded refuses added tokens that are not matched exactly as written.
+// checkAdded refuses added tokens that are long, or not matched exactly as written.
 func (p pipeline) checkAdded(token addedToken) error {
 	var flag string
 	switch {
+	case len(token.Content) > maxAddedBytes:
+		return unsupported(fmt.Sprintf("%s: the length of added token %d", token.file, token.ID), len(token.Content), fmt.Sprint("up to ", maxAddedBytes))
 	case token.SingleWord:
 		flag = "single_word"
 	case token.LStrip:

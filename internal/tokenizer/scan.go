@@ -68,7 +68,7 @@ func (s *scanner) finish() error {
 // list calls item, which must consume it, for each entry between two brackets.
 func (s *scanner) list(opening, closing byte, item func()) {
 	if s.depth++; s.depth > maxJSONDepth {
-		s.fail("less nesting")
+		s.fail(fmt.Sprintf("at most %d levels of nesting", maxJSONDepth))
 	}
 	s.expect(opening)
 	if !s.accept(closing) {
@@ -135,7 +135,7 @@ func (s *scanner) id() int32 {
 	for ; s.pos < len(s.text) && s.text[s.pos]-'0' <= 9; s.pos++ {
 		id = id*10 + int32(s.text[s.pos]-'0')
 	}
-	if digits := s.pos - start; digits == 0 || digits > 9 {
+	if digits := s.pos - start; digits == 0 || digits > 9 || digits > 1 && s.text[start] == '0' {
 		s.pos = start
 		s.fail("a token id")
 		return 0

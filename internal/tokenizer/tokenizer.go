@@ -16,6 +16,13 @@ import (
 	"strings"
 )
 
+// The time for each byte of a text grows with the longest added token, and that
+// for each step of a reply with the longest token.
+const (
+	maxAddedBytes = 256
+	maxTokenBytes = 4096 // as the vocabulary spells it
+)
+
 // A Tokenizer encodes and decodes text.
 type Tokenizer struct {
 	*Domain
@@ -38,6 +45,9 @@ func Load(tokenizerJSON, configJSON []byte) (*Tokenizer, error) {
 	p, err := d.file.pipeline()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
+	}
+	if id := slices.IndexFunc(d.texts, func(text string) bool { return len(text) > maxTokenBytes }); id >= 0 {
+		return nil, unsupported(fmt.Sprintf("%s: the length of token %d", tokenizerFile, id), len(d.texts[id]), fmt.Sprint("up to ", maxTokenBytes))
 	}
 	var controls []addedToken
 	for _, token := range d.added {

@@ -10,8 +10,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"ninferkit/internal/fixture"
+	"ninferkit/internal/fixture/budget"
 )
 
 var (
@@ -190,15 +194,47 @@ func TestMegabyteWords(t *testing.T) {
 	}
 }
 
+// FuzzRoundTrip also holds the slow path of NFC to package norm, where that inserts nothing.
 func FuzzRoundTrip(f *testing.F) {
 	tokenizerJSON, configJSON := tinyFiles(f)
-	tok := mustLoad(f, withFields(f, tokenizerJSON, []byte(`{"normalizer":null}`)), configJSON)
+	qwen := mustLoad(f, withFields(f, tokenizerJSON, []byte(`{"normalizer":null}`)), configJSON)
+	smol := *qwen
+	smol.pipeline.split = splitDigitsGPT2
 	f.Add("it's <think>\xff\xe4\xbd 12\r\n'")
+	f.Add("e\u0323\u0302 \u1100\u1161\u11a8 \u212b")
 	f.Fuzz(func(t *testing.T, text string) {
-		if got := tok.Decode(tok.Encode(text)); got != text {
-			t.Errorf("%q decodes to %q", text, got)
+		for _, tok := range []*Tokenizer{qwen, &smol} {
+			if got := tok.Decode(tok.Encode(text)); got != text {
+				t.Errorf("%q decodes to %q", text, got)
+			}
+		}
+		if want := norm.NFC.String(text); utf8.ValidString(text) && !strings.Contains(want, norm.GraphemeJoiner) {
+			if got := compose(decompose(text)); got != want {
+				t.Errorf("the NFC of %+q is %+q, want %+q", text, got, want)
+			}
 		}
 	})
+}
+
+var textShapes = map[string]string{"prose": "The light in the hall is on. ", "word": "er", "spaces": " ", "marks": "\u0301\u0323"}
+
+func encoding(t testing.TB, unit string) func(scale int) func() {
+	return func(scale int) func() {
+		tok, text := tiny(t), strings.Repeat(unit, scale*20_000/len(unit))
+		return func() { tok.Encode(text) }
+	}
+}
+
+func TestEncodingGrowsInProportion(t *testing.T) {
+	for name, unit := range textShapes {
+		t.Run(name, func(t *testing.T) { budget.Proportional(t, encoding(t, unit)) })
+	}
+}
+
+func BenchmarkScaleEncode(b *testing.B) {
+	for name, unit := range textShapes {
+		b.Run(name, func(b *testing.B) { budget.Scale(b, encoding(b, unit)) })
+	}
 }
 
 func BenchmarkEncode(b *testing.B) {
