@@ -28,7 +28,8 @@ type budgetState struct {
 // NewBudget allows limit tokens of reasoning. The inner constraint, which may be
 // nil, sees every token and decides wherever the budget does not.
 func (c *Codec) NewBudget(limit int, inner Constraint) *Budget {
-	return &Budget{codec: c, limit: limit, forced: c.tokenizer.Encode(wrapUp), inner: inner}
+	forced := c.tokenizer.Encode(wrapUp) // empty if the vocabulary has none of its bytes
+	return &Budget{codec: c, limit: limit, forced: forced, inner: inner, state: budgetState{done: len(forced) == 0}}
 }
 
 // Forced returns how many tokens it takes to close the think block.

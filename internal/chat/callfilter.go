@@ -12,6 +12,7 @@ type callFilter struct {
 	marker   *finder
 	space    []byte          // white space that is dropped if a call follows
 	region   strings.Builder // the text from a <tool_call> on
+	skipped  int             // the white space after that tag, as far as it has been seen
 	answered bool            // whether any of the answer has been let through
 
 	calls []ToolCall
@@ -26,12 +27,20 @@ func (f *callFilter) reasoning(text string) string {
 	var certain strings.Builder
 	for text != "" {
 		certain.WriteString(f.split(text))
-		if text = ""; f.region.Len() > 0 && !mayOpenCall(f.region.String()) {
+		if text = ""; f.region.Len() > 0 && !f.mayBeCall() {
 			certain.WriteString(callOpen)
 			text = f.release()[len(callOpen):]
 		}
 	}
 	return certain.String()
+}
+
+// mayBeCall reports whether the region can still become a call.
+func (f *callFilter) mayBeCall() bool {
+	unseen := f.region.String()[len(callOpen)+f.skipped:]
+	rest := strings.TrimLeft(unseen, markupSpace)
+	f.skipped += len(unseen) - len(rest)
+	return mayOpenFunction(rest)
 }
 
 // answer returns what is certain to be part of the answer's text.
@@ -66,7 +75,7 @@ func (f *callFilter) release() string {
 		return ""
 	}
 	held := string(f.space) + f.marker.release() + f.region.String()
-	f.space = nil
+	f.space, f.skipped = nil, 0
 	f.region.Reset()
 	return held
 }

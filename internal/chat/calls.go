@@ -36,24 +36,29 @@ func IsToolName(name string) bool { return toolName.MatchString(name) }
 // the pieces of prose between and after them. One faulty call voids them all,
 // since a client that ran the others would do half of what the model meant.
 func (tools toolset) parseCalls(text string) (calls []ToolCall, prose []string, fault CallFault) {
-	for more := true; more; {
-		s := scanner{strings.TrimPrefix(text, callOpen)}
-		call, fault := tools.parseCall(&s)
+	for text != "" {
+		call, between, rest, fault := tools.nextCall(text)
 		if fault != "" {
 			return nil, nil, fault
 		}
-		calls = append(calls, call)
-		if !s.take(callClose) && strings.HasPrefix(callClose, s.rest) {
-			break // the output ended in or before the closing tag
-		}
-		var between string
-		between, _, more = strings.Cut(s.rest, callOpen)
-		text = s.rest[len(between):]
-		if between = strings.Trim(between, markupSpace); between != "" {
+		if calls, text = append(calls, call), rest; between != "" {
 			prose = append(prose, between)
 		}
 	}
 	return calls, prose, ""
+}
+
+// nextCall reads the call that starts text, and the prose up to the next one.
+func (tools toolset) nextCall(text string) (call ToolCall, prose, rest string, fault CallFault) {
+	s := scanner{text[len(callOpen):]}
+	if call, fault = tools.parseCall(&s); fault != "" {
+		return ToolCall{}, "", "", fault
+	}
+	if !s.take(callClose) && strings.HasPrefix(callClose, s.rest) {
+		return call, "", "", "" // the output ended in or before the closing tag
+	}
+	prose, _, _ = strings.Cut(s.rest, callOpen)
+	return call, strings.Trim(prose, markupSpace), s.rest[len(prose):], ""
 }
 
 func (tools toolset) parseCall(s *scanner) (ToolCall, CallFault) {
@@ -85,23 +90,39 @@ func (tools toolset) parseCall(s *scanner) (ToolCall, CallFault) {
 	return ToolCall{Name: name, Arguments: "{" + strings.Join(members, ",") + "}"}, ""
 }
 
+// maxFaultyCalls bounds the calls in reasoning that are tried and found faulty,
+// since each may be read to the end of the text.
+const maxFaultyCalls = 64
+
 // finalCalls splits reasoning that never closed before the calls that end it, if any do.
 func (tools toolset) finalCalls(text string) (reasoning string, calls []ToolCall) {
-	for at := 0; ; at += len(callOpen) {
-		next := strings.Index(text[at:], callOpen)
-		if next < 0 {
-			return text, nil
+	for rest, faults := text, 0; faults <= maxFaultyCalls; {
+		at := strings.Index(rest, callOpen)
+		if at < 0 {
+			break
 		}
-		at += next
-		if calls, prose, fault := tools.parseCalls(text[at:]); fault == "" && prose == nil {
-			return text[:at], calls
+		if rest = rest[at:]; calls == nil {
+			reasoning = text[:len(text)-len(rest)]
+		}
+		call, prose, after, fault := tools.nextCall(rest)
+		switch {
+		case fault != "":
+			if calls, rest = nil, rest[len(callOpen):]; mayOpenFunction(strings.TrimLeft(rest, markupSpace)) {
+				faults++
+			}
+		case prose != "":
+			calls, rest = nil, after
+		case after == "":
+			return reasoning, append(calls, call)
+		default:
+			calls, rest = append(calls, call), after
 		}
 	}
+	return text, nil
 }
 
-// mayOpenCall reports whether text, which starts with <tool_call>, can still become a call.
-func mayOpenCall(text string) bool {
-	text = strings.TrimLeft(text[len(callOpen):], markupSpace)
+// mayOpenFunction reports whether text starts with <function=, or can still come to.
+func mayOpenFunction(text string) bool {
 	return strings.HasPrefix(text, functionOpen) || strings.HasPrefix(functionOpen, text)
 }
 

@@ -24,6 +24,8 @@ import (
 const (
 	thinkOpen  = "<think>"
 	thinkClose = "</think>"
+
+	maxStopTokens = 256 // every generated token is compared with each
 )
 
 // A Codec is a model's tokenizer, template and stop tokens. It is safe for
@@ -100,6 +102,9 @@ func stopTokens(generationConfig []byte, tokenCount int) ([]int32, error) {
 	if len(ids) == 0 {
 		return nil, errors.New("eos_token_id must be a token id or a list of them; without it no answer would end")
 	}
+	if len(ids) > maxStopTokens {
+		return nil, fmt.Errorf("eos_token_id lists %d ids, and the limit is %d; list only those that end a turn", len(ids), maxStopTokens)
+	}
 	for _, id := range ids {
 		if id < 0 || int(id) >= tokenCount {
 			return nil, fmt.Errorf("eos_token_id %d is not among the tokenizer's %d ids; take both files from the same checkpoint", id, tokenCount)
@@ -121,7 +126,7 @@ func tokenNames(tokenizerConfig []byte) (ordered.Object, error) {
 			value = object["content"]
 		}
 		if text, ok := value.(string); ok && strings.HasSuffix(name, "_token") {
-			names.Set(name, text)
+			names = append(names, ordered.Member{Key: name, Value: text})
 		}
 	}
 	return names, nil

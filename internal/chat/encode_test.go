@@ -240,19 +240,19 @@ func TestRequestErrors(t *testing.T) {
 		request     Request
 		code, param string
 	}{
-		{"no messages", Request{Messages: []Message{}}, CodeInvalidPrompt, "messages"},
-		{"template raises", Request{Messages: []Message{{Role: System}}}, CodeInvalidPrompt, "messages"},
-		{"unknown role", Request{Messages: []Message{{Role: "narrator"}}}, CodeInvalidPrompt, "messages"},
-		{"continuing a user", Request{Continue: true}, CodeInvalidPrompt, "messages"},
-		{"arguments not an object", Request{Messages: []Message{user("?"), {Role: Assistant, ToolCalls: []ToolCall{{Arguments: "[]"}}}}}, CodeInvalidPrompt, "messages"},
-		{"broken schema", Request{Tools: []Tool{{Parameters: []byte("{")}}}, CodeInvalidPrompt, "tools"},
-		{"kwargs not an object", Request{Kwargs: []byte("1")}, CodeInvalidOption, kwargsParam},
-		{"kwarg sets messages", Request{Kwargs: []byte(`{"messages": []}`)}, CodeInvalidOption, kwargsParam},
-		{"kwarg sets a token name", Request{Kwargs: []byte(`{"eos_token": ""}`)}, CodeInvalidOption, kwargsParam},
-		{"kwarg of the wrong type", Request{Kwargs: []byte(`{"enable_thinking": "no"}`)}, CodeInvalidOption, kwargsParam},
-		{"unknown effort", Request{ReasoningEffort: "huge"}, CodeInvalidOption, "reasoning_effort"},
-		{"field against kwarg", Request{PreserveThinking: new(true), Kwargs: []byte(`{"preserve_thinking": false}`)}, CodeConflictingOption, "preserve_thinking"},
-		{"effort against thinking", Request{ReasoningEffort: "low", EnableThinking: new(false)}, CodeConflictingOption, "reasoning_effort"},
+		{"no messages", Request{Messages: []Message{}}, codeInvalidPrompt, "messages"},
+		{"template raises", Request{Messages: []Message{{Role: System}}}, codeInvalidPrompt, "messages"},
+		{"unknown role", Request{Messages: []Message{{Role: "narrator"}}}, codeInvalidPrompt, "messages"},
+		{"continuing a user", Request{Continue: true}, codeInvalidPrompt, "messages"},
+		{"arguments not an object", Request{Messages: []Message{user("?"), {Role: Assistant, ToolCalls: []ToolCall{{Arguments: "[]"}}}}}, codeInvalidPrompt, "messages"},
+		{"broken schema", Request{Tools: []Tool{{Parameters: []byte("{")}}}, codeInvalidPrompt, "tools"},
+		{"kwargs not an object", Request{Kwargs: []byte("1")}, codeInvalidOption, kwargsParam},
+		{"kwarg sets messages", Request{Kwargs: []byte(`{"messages": []}`)}, codeInvalidOption, kwargsParam},
+		{"kwarg sets a token name", Request{Kwargs: []byte(`{"eos_token": ""}`)}, codeInvalidOption, kwargsParam},
+		{"kwarg of the wrong type", Request{Kwargs: []byte(`{"enable_thinking": "no"}`)}, codeInvalidOption, kwargsParam},
+		{"unknown effort", Request{ReasoningEffort: "huge"}, codeInvalidOption, "reasoning_effort"},
+		{"field against kwarg", Request{PreserveThinking: new(true), Kwargs: []byte(`{"preserve_thinking": false}`)}, codeConflictingOption, "preserve_thinking"},
+		{"effort against thinking", Request{ReasoningEffort: "low", EnableThinking: new(false)}, codeConflictingOption, "reasoning_effort"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {

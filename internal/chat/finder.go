@@ -48,24 +48,33 @@ func (p *pattern) advance(matched int, b byte) int {
 // If a pattern is completed it is returned too, the longest if several are at
 // once, with the rest of the piece; the search then starts afresh.
 func (f *finder) feed(piece string) (before, match, after string) {
-	text, partial := f.held+piece, len(f.held)
-	for i := len(f.held); i < len(text); i++ {
-		partial = 0
+	held, partial := f.held, f.held
+	for i := range len(piece) {
+		partial = ""
 		for j := range f.patterns {
 			p := &f.patterns[j]
-			p.matched = p.advance(p.matched, text[i])
-			partial = max(partial, p.matched)
+			if p.matched = p.advance(p.matched, piece[i]); p.matched > len(partial) {
+				partial = p.text[:p.matched]
+			}
 			if p.matched == len(p.text) && len(p.text) > len(match) {
 				match = p.text
 			}
 		}
 		if match != "" {
 			f.release()
-			return text[:i+1-len(match)], match, text[i+1:]
+			return joinExcept(held, piece[:i+1], len(match)), match, piece[i+1:]
 		}
 	}
-	f.held = text[len(text)-partial:]
-	return text[:len(text)-partial], "", ""
+	f.held = partial
+	return joinExcept(held, piece, len(partial)), "", ""
+}
+
+// joinExcept returns a+b without its last n bytes, which it does not copy.
+func joinExcept(a, b string, n int) string {
+	if n >= len(b) {
+		return a[:len(a)+len(b)-n]
+	}
+	return a + b[:len(b)-n]
 }
 
 // release returns the text held back, and starts the search afresh.

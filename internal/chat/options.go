@@ -55,11 +55,11 @@ func (c *Codec) options(r *Request) (ordered.Object, error) {
 func (c *Codec) kwargs(r *Request) (ordered.Object, error) {
 	kwargs, err := parseObject(r.Kwargs)
 	if err != nil {
-		return nil, refuse(CodeInvalidOption, kwargsParam, "%s: %v", kwargsParam, err)
+		return nil, refuse(codeInvalidOption, kwargsParam, "%s: %v", kwargsParam, err)
 	}
 	for _, m := range kwargs {
 		if _, names := c.tokenNames.Get(m.Key); names || slices.Contains(conversationVariables, m.Key) {
-			return nil, refuse(CodeInvalidOption, kwargsParam, "%s cannot set %q, which the server gives the template", kwargsParam, m.Key)
+			return nil, refuse(codeInvalidOption, kwargsParam, "%s cannot set %q, which the server gives the template", kwargsParam, m.Key)
 		}
 	}
 	return slices.DeleteFunc(kwargs, func(m ordered.Member) bool {
@@ -72,10 +72,10 @@ func mergeOption[T comparable](options *ordered.Object, name, kind string, field
 	if value, given := options.Get(name); given {
 		kwarg, ok := value.(T)
 		if !ok {
-			return refuse(CodeInvalidOption, kwargsParam, "%s.%s must be %s", kwargsParam, name, kind)
+			return refuse(codeInvalidOption, kwargsParam, "%s.%s must be %s", kwargsParam, name, kind)
 		}
 		if field != nil && *field != kwarg {
-			return refuse(CodeConflictingOption, name, "%s is %v but %s.%s is %v; give only one", name, *field, kwargsParam, name, kwarg)
+			return refuse(codeConflictingOption, name, "%s is %v but %s.%s is %v; give only one", name, *field, kwargsParam, name, kwarg)
 		}
 	}
 	if field != nil {
@@ -100,11 +100,11 @@ func applyEffort(options *ordered.Object, field string) error {
 	}
 	mapped, known := templateEfforts[effort]
 	if !known {
-		return refuse(CodeInvalidOption, reasoningEffort, "%s must be none, minimal, low, medium, high, xhigh or max, not %q", reasoningEffort, effort)
+		return refuse(codeInvalidOption, reasoningEffort, "%s must be none, minimal, low, medium, high, xhigh or max, not %q", reasoningEffort, effort)
 	}
 	thinks := effort != "none"
 	if enabled, given := options.Get(enableThinking); given && enabled != thinks {
-		return refuse(CodeConflictingOption, reasoningEffort, "%s %q contradicts %s %v; give only one", reasoningEffort, effort, enableThinking, enabled)
+		return refuse(codeConflictingOption, reasoningEffort, "%s %q contradicts %s %v; give only one", reasoningEffort, effort, enableThinking, enabled)
 	}
 	options.Set(reasoningEffort, mapped)
 	options.Set(enableThinking, thinks)

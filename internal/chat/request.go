@@ -77,6 +77,22 @@ type Request struct {
 	Defaults Defaults
 }
 
+// size returns about how many bytes the request has as a prompt.
+func (r *Request) size() int {
+	const markup = 32 // around a turn, a call, a tool or a picture
+	size := len(r.Kwargs)
+	for _, m := range r.Messages {
+		size += markup*(1+len(m.Media)) + len(m.Content) + len(m.Reasoning) + len(m.ToolCallID)
+		for _, call := range m.ToolCalls {
+			size += markup + len(call.ID) + len(call.Name) + len(call.Arguments)
+		}
+	}
+	for _, tool := range r.Tools {
+		size += markup + len(tool.Name) + len(tool.Description) + len(tool.Parameters) + len(tool.InputExamples)
+	}
+	return size
+}
+
 // Defaults are a server's preferences. The zero value leaves it to the template.
 type Defaults struct {
 	NoThinking       bool
@@ -98,9 +114,10 @@ type Prompt struct {
 
 // The codes of a [RequestError].
 const (
-	CodeInvalidPrompt     = "invalid_prompt"
-	CodeInvalidOption     = "invalid_template_option"
-	CodeConflictingOption = "conflicting_template_option"
+	codeInvalidPrompt     = "invalid_prompt"
+	codeInvalidOption     = "invalid_template_option"
+	codeConflictingOption = "conflicting_template_option"
+	codeContextLength     = "context_length_exceeded"
 )
 
 // A RequestError says why a request cannot be made into a prompt.
