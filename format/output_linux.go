@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"ninferkit/internal/atomicfile"
 )
 
 // An output is a file of known length that many goroutines write at once.
@@ -20,7 +22,7 @@ import (
 // one such call to a file at a time. So a writer that finds the file busy copies
 // into a mapping instead, which costs somewhat more but needs no turn.
 type output struct {
-	*os.File
+	*atomicfile.File
 	mapping []byte       // nil unless on tmpfs
 	busy    sync.Mutex   // held during a write call on tmpfs, and a write-back elsewhere
 	dirty   atomic.Int64 // bytes written since the last write-back began
@@ -28,7 +30,7 @@ type output struct {
 
 const writeBackBytes = 32 << 20
 
-func newOutput(file *os.File, size int64) (*output, error) {
+func newOutput(file *atomicfile.File, size int64) (*output, error) {
 	out, fd := &output{File: file}, int(file.Fd())
 	var fs unix.Statfs_t
 	if unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.TMPFS_MAGIC {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"ninferkit/internal/atomicfile"
 )
 
 func memoryFolder(t *testing.T) string {
@@ -24,7 +26,7 @@ func memoryFolder(t *testing.T) string {
 func TestWritingThroughTheMapping(t *testing.T) {
 	file := must(os.Create(filepath.Join(memoryFolder(t), "f")))
 	defer file.Close()
-	out := must(newOutput(file, 20000))
+	out := must(newOutput(&atomicfile.File{File: file}, 20000))
 	defer func() { check(t, out.release()) }()
 	want := bytes.Repeat([]byte("0123456789"), 2000)
 

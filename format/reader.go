@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"ninferkit/internal/atomicfile"
 )
 
 // maxDirectoryBytes bounds the memory that parsing takes. The directory of a
@@ -49,7 +51,7 @@ func Open(path string) (*File, error) {
 		return nil, err
 	}
 	return newFile(path, entry, func(name string) (*source, error) {
-		return mapSource(filepath.Join(filepath.Dir(path), name))
+		return mapSource(atomicfile.Locate(path, filepath.Join(filepath.Dir(path), name)))
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
+
+	"ninferkit/internal/atomicfile"
 )
 
 // A Digest is a SHA-256 sum.
@@ -41,14 +43,14 @@ func (w *Writer) Seal(ctx context.Context, objects []Digest, progress func(bytes
 	summary := Summary{w.layout.ID(objects), make([]FileSum, len(w.files))}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, file := range w.staging.files[:len(w.files)] {
+	for i, file := range w.files {
 		front := header{partMagic, uint64(i), summary.ID}.bytes()
 		if i == 0 {
 			front = append(header{entryMagic, uint64(len(w.layout.Text)), summary.ID}.bytes(), w.layout.Text...)
 		}
 		sum := &summary.Files[i]
-		sum.Path, sum.Bytes = file.path, w.extents[i].fileBytes()
-		group.Go(func() error { return sealFile(ctx, file, front, sum, progress) })
+		sum.Path, sum.Bytes = file.Path, w.extents[i].fileBytes()
+		group.Go(func() error { return sealFile(ctx, file.File, front, sum, progress) })
 	}
 	if err := group.Wait(); err != nil {
 		return Summary{}, err
@@ -93,13 +95,13 @@ const (
 	readAheadBlocks = 4
 )
 
-func sealFile(ctx context.Context, file *stagedFile, front []byte, sum *FileSum, progress func(int64)) error {
+func sealFile(ctx context.Context, file *atomicfile.File, front []byte, sum *FileSum, progress func(int64)) error {
 	if _, err := file.WriteAt(front, 0); err != nil {
-		return file.explain(err)
+		return file.Explain(err)
 	}
 	blocks := make(chan []byte, readAheadBlocks-2) // one more is being read, and one hashed
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return file.explain(file.Sync()) })
+	group.Go(func() error { return file.Explain(file.Sync()) })
 	group.Go(func() error {
 		defer close(blocks)
 		return readAhead(ctx, file, sum.Bytes, blocks)
@@ -115,7 +117,7 @@ func sealFile(ctx context.Context, file *stagedFile, front []byte, sum *FileSum,
 	return group.Wait()
 }
 
-func readAhead(ctx context.Context, file *stagedFile, size int64, blocks chan<- []byte) error {
+func readAhead(ctx context.Context, file *atomicfile.File, size int64, blocks chan<- []byte) error {
 	ring := make([]byte, min(size, readAheadBlocks*readAheadBytes))
 	for offset := int64(0); offset < size; offset += readAheadBytes {
 		if ctx.Err() != nil {
@@ -123,7 +125,7 @@ func readAhead(ctx context.Context, file *stagedFile, size int64, blocks chan<- 
 		}
 		block := ring[offset%int64(len(ring)):][:min(readAheadBytes, size-offset)]
 		if _, err := file.ReadAt(block, offset); err != nil {
-			return file.explain(err)
+			return file.Explain(err)
 		}
 		blocks <- block
 	}

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync/atomic"
+
+	"ninferkit/internal/atomicfile"
 )
 
 // WriteOptions adjust [Create].
@@ -17,7 +18,7 @@ type WriteOptions struct {
 	KeepOffsets  bool  // leave each object at the offset that it has; the gaps are zero
 }
 
-// A Writer writes one artifact into hidden files beside its destination.
+// A Writer writes one artifact into a hidden folder beside its destination.
 //
 // Defer [Writer.Abort], fill every object through [Writer.WriteAt], then call
 // [Writer.Seal] and [Writer.Commit]. WriteAt and ReadAt are safe for concurrent
@@ -26,7 +27,7 @@ type Writer struct {
 	path    string
 	layout  *Layout
 	extents extents
-	staging staging
+	set     *atomicfile.Set
 	files   []*output // in the order of the directory
 	written atomic.Int64
 	sealed  bool
@@ -34,33 +35,34 @@ type Writer struct {
 
 // Create begins the artifact that [Arrange] makes of d, with its entry file at
 // path. It creates missing folders. An occupied destination, and on Linux a
-// lack of space, is reported now rather than after the work.
+// lack of space, is reported now rather than after the work. So is another
+// Writer that is still at work on path; what a killed one left is cleared.
 func Create(path string, d Directory, options WriteOptions) (*Writer, error) {
 	layout, err := arrange(d, filepath.Base(path), options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	w := &Writer{path: path, layout: layout, extents: newExtents(layout.Directory.Files, len(layout.Text))}
-	w.staging = newStaging(options.Overwrite)
+	if w.set, err = atomicfile.Begin(path, atomicfile.Options{Overwrite: options.Overwrite, MakeFolders: true}); err != nil {
+		return nil, err
+	}
 	if err := w.createFiles(); err != nil {
 		return nil, errors.Join(err, w.Abort())
 	}
 	return w, nil
 }
 
-func (w *Writer) createFiles() error {
+func (w *Writer) createFiles() (err error) {
 	for i, e := range w.extents {
-		path := w.path
+		file := w.set.Main()
 		if i > 0 {
-			path = partName(path, i)
+			if file, err = w.set.Add(partName(w.path, i)); err != nil {
+				return err
+			}
 		}
-		file, err := w.staging.add(path)
+		out, err := newOutput(file, e.fileBytes())
 		if err != nil {
-			return err
-		}
-		out, err := newOutput(file.File, e.fileBytes())
-		if err != nil {
-			return file.explain(err)
+			return file.Explain(err)
 		}
 		w.files = append(w.files, out)
 	}
@@ -70,10 +72,10 @@ func (w *Writer) createFiles() error {
 // Layout returns what is being written. The caller must not change it.
 func (w *Writer) Layout() *Layout { return w.layout }
 
-// Attach begins a further file, such as a report, that is published or
-// discarded together with the artifact. It may be written until Commit.
+// Attach begins a further file in the artifact's folder, such as a report, that
+// is published or discarded together with it. It may be written until Commit.
 func (w *Writer) Attach(path string) (io.Writer, error) {
-	file, err := w.staging.add(path)
+	file, err := w.set.Add(path)
 	if err != nil {
 		return nil, err
 	}
@@ -107,36 +109,33 @@ func (w *Writer) transfer(p []byte, offset int64, move func(*output, []byte, int
 	for piece := range w.extents.pieces(offset, int64(len(p))) {
 		n, err := move(w.files[piece.file], p[done:][:piece.length], piece.offset)
 		if done += n; err != nil {
-			return done, w.staging.files[piece.file].explain(err)
+			return done, w.files[piece.file].Explain(err)
 		}
 	}
 	return done, nil
 }
 
-// Commit gives the sealed files their names, the entry file last. If it fails,
-// whatever had those names before is back in place. If it succeeds, the parts
-// that a replaced artifact had beyond the new one's are removed.
+// Commit gives the sealed files their names, the entry file last, and removes
+// the parts that a replaced artifact had beyond the new one's. If it fails, the
+// earlier files are back in place. If the process is killed meanwhile, [Open]
+// still finds them, and the next [Create] puts them back.
 func (w *Writer) Commit() error {
 	if !w.sealed || len(w.files) == 0 {
 		return fmt.Errorf("%s: only a sealed artifact can be committed, and only once", w.path)
 	}
-	surplus := surplusParts(w.path, len(w.files))
-	err := w.releaseFiles()
-	if err == nil {
-		err = w.staging.publish()
+	var errs []error
+	for _, path := range surplusParts(w.path, len(w.files)) {
+		errs = append(errs, w.set.Remove(path))
 	}
-	if err != nil {
+	if err := errors.Join(append(errs, w.releaseFiles())...); err != nil {
 		return errors.Join(err, w.Abort())
 	}
-	for _, path := range surplus {
-		_ = os.Remove(path) // the new artifact is whole even if this fails
-	}
-	return nil
+	return w.set.Commit()
 }
 
 // Abort removes every file and folder that the Writer made. After Commit, or a
 // second time, it does nothing.
-func (w *Writer) Abort() error { return errors.Join(w.releaseFiles(), w.staging.discard()) }
+func (w *Writer) Abort() error { return errors.Join(w.releaseFiles(), w.set.Discard()) }
 
 func (w *Writer) releaseFiles() (err error) {
 	for _, out := range w.files {

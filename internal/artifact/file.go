@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"ninferkit/format"
+	"ninferkit/internal/atomicfile"
 )
 
 // A File is an open artifact that is read piece by piece, so that a pass over
@@ -35,7 +36,9 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(path, entry, func(part string) (Blob, error) { return OpenBlob(filepath.Join(filepath.Dir(path), part)) })
+	return New(path, entry, func(part string) (Blob, error) {
+		return OpenBlob(atomicfile.Locate(path, filepath.Join(filepath.Dir(path), part)))
+	})
 }
 
 // New opens the artifact that begins with entry. It takes over the closing of

@@ -1,36 +1,37 @@
-// Package atomicfile writes files that appear whole or not at all.
+// Package atomicfile writes files that appear whole or not at all, even if the
+// process is killed.
+//
+// [Write] makes one file, and a [Set] several that belong together. Both work in
+// a hidden folder beside the destination, .NAME.ninferkit, and hold a lock in it
+// that the system releases when the process ends. The next writer of that name
+// can therefore tell a running writer, which it leaves alone, from a dead one,
+// whose work it undoes and removes.
 package atomicfile
 
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 )
 
-// Write calls fill with a hidden file in path's folder, and renames that to path if
-// all went well. Otherwise it removes the file, and what was at path stays.
-func Write(path string, fill func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("cannot write %s: it is not a regular file", path)
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+// Write calls fill with a hidden file, and gives that the name path if all went
+// well. Otherwise what was at path stays. No other writer of path runs meanwhile,
+// so fill may read the file that it replaces.
+func Write(path string, fill func(io.Writer) error) (err error) {
+	set, err := Begin(path, Options{Overwrite: true})
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+		return err
 	}
-	buffered := bufio.NewWriter(file)
-	if err = fill(buffered); err == nil {
-		err = errors.Join(buffered.Flush(), file.Chmod(0o644), file.Sync())
+	defer func() { err = errors.Join(err, set.Discard()) }()
+	buffered := bufio.NewWriter(set.Main())
+	if err := fill(buffered); err != nil {
+		return err
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+	if err := buffered.Flush(); err != nil {
+		return err
 	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	return set.Commit()
 }
 
 // Replaces returns the input that writing to path would destroy, if there is one.

@@ -56,11 +56,14 @@ func Saved(artifact, id string) ([]Result, error) {
 
 // Save adds a result to those beside its artifact.
 func Save(artifact string, result Result) error {
-	results, err := Saved(artifact, result.Artifact.ID)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(artifact+Suffix, func(w io.Writer) error { return cli.WriteJSON(w, Add(results, result)) })
+	return atomicfile.Write(artifact+Suffix, func(w io.Writer) error {
+		// Reading in here keeps what another evaluation saves at the same time.
+		results, err := Saved(artifact, result.Artifact.ID)
+		if err != nil {
+			return err
+		}
+		return cli.WriteJSON(w, Add(results, result))
+	})
 }
 
 // Add appends a result, or puts it in the place of the one that it repeats.

@@ -12,6 +12,7 @@ import (
 
 	"ninferkit/internal/arch"
 	"ninferkit/internal/artifact/compat"
+	"ninferkit/internal/atomicfile"
 	"ninferkit/internal/checkpoint/hub"
 	"ninferkit/internal/ordered"
 	"ninferkit/internal/pipeline/plan"
@@ -106,6 +107,10 @@ func (c *conversion) judge() error {
 func (c *conversion) checkDestination() error {
 	if c.dry {
 		return nil
+	}
+	// A killed conversion may have placed a report, which is not to count as taken.
+	if err := atomicfile.Recover(c.Out); err != nil {
+		return err
 	}
 	taken := map[string]bool{}
 	if c.Lock != "" {
