@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,14 +10,6 @@ import (
 	"time"
 
 	"ninferkit/internal/ordered"
-)
-
-const (
-	// bodyTimeout is how long a client may take over a whole body, however steadily it sends.
-	bodyTimeout = 5 * time.Minute
-	// A parsed value takes some fifty bytes where its text may take two, so the
-	// limit on a body's size does not bound memory by itself.
-	maxValues = 1 << 22
 )
 
 // Read returns the model, and the request's body, which must be a JSON object
@@ -35,8 +28,8 @@ func (x *Exchange) readObject() (*Fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	if countValues(body) > maxValues {
-		return nil, tooLarge("the request holds more than %d JSON values; send it in parts", maxValues)
+	if err := x.admitValues(countValues(body)); err != nil {
+		return nil, err
 	}
 	value, err := ordered.Parse(body)
 	if err != nil {
@@ -46,7 +39,15 @@ func (x *Exchange) readObject() (*Fields, error) {
 	if !ok {
 		return nil, Refused("", "", "the request's body must be a JSON object")
 	}
-	return newFields(object, "", &reading{noEffect: x.server.NoEffect}), nil
+	return newFields(object, "", &reading{noEffect: x.server.noEffect}), nil
+}
+
+// admitValues makes room for JSON values that are about to be parsed.
+func (x *Exchange) admitValues(count int) error {
+	if count > maxValues {
+		return tooLarge("the request holds more than %d JSON values; send it in parts", maxValues)
+	}
+	return x.claim.grow(count * valueBytes)
 }
 
 func (x *Exchange) readBody() ([]byte, error) {
@@ -57,17 +58,20 @@ func (x *Exchange) readBody() ([]byte, error) {
 	}
 	control := http.NewResponseController(x.w)
 	body, err := io.ReadAll(pacedReader{
-		body: http.MaxBytesReader(x.w, x.Request.Body, limit), control: control,
-		patience: patience, end: x.record.Arrived.Add(bodyTimeout),
+		body: http.MaxBytesReader(x.w, x.Request.Body, limit), control: control, claim: &x.claim,
+		patience: patience, end: x.record.Arrived.Add(BodyTimeout),
 	})
 	_, exceeded := errors.AsType[*http.MaxBytesError](err)
+	refusal, refused := errors.AsType[*Error](err)
 	switch {
+	case refused:
+		return nil, refusal
 	case exceeded:
 		return nil, tooLarge(beyondLimit, limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, &Error{
 			Status: http.StatusRequestTimeout, Code: "request_timeout",
-			Message: fmt.Sprintf("the request's body paused for %v or took longer than %v", patience, bodyTimeout),
+			Message: fmt.Sprintf("the request's body paused for %v or took longer than %v", patience, BodyTimeout),
 		}
 	case err != nil:
 		return nil, Refused("", "", "the request's body could not be read: %v", err)
@@ -76,12 +80,8 @@ func (x *Exchange) readBody() ([]byte, error) {
 	return body, nil
 }
 
-func tooLarge(format string, limit int64) error {
-	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Message: fmt.Sprintf(format, limit)}
-}
-
 // countValues returns at least the number of values inside a JSON text.
-func countValues(text []byte) (count int) {
+func countValues[T string | []byte](text T) (count int) {
 	for i, quoted := 0, false; i < len(text); i++ {
 		switch text[i] {
 		case '\\':
@@ -97,15 +97,17 @@ func countValues(text []byte) (count int) {
 	return count
 }
 
-// A pacedReader gives up on a client that has stopped sending.
+// A pacedReader gives up on a client that has stopped sending, and claims what arrives.
 type pacedReader struct {
 	body     io.Reader
 	control  *http.ResponseController
+	claim    *claim
 	patience time.Duration
 	end      time.Time
 }
 
 func (r pacedReader) Read(p []byte) (int, error) {
 	_ = r.control.SetReadDeadline(time.Now().Add(min(r.patience, time.Until(r.end))))
-	return r.body.Read(p)
+	n, err := r.body.Read(p)
+	return n, cmp.Or(r.claim.grow(n), err)
 }

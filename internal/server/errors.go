@@ -44,17 +44,22 @@ var (
 	errStopping = unavailable("the server is shutting down")
 )
 
-const codeContextLength = "context_length_exceeded"
+// The codes of an [Error] that some protocol reports in a way of its own.
+const (
+	CodeContextLength = "context_length_exceeded"
+	CodeOverloaded    = "server_overloaded"
+	CodeQueueTimeout  = "request_queue_timeout"
+)
 
 var knownErrors = []struct {
 	cause       error
 	status      int
 	code, param string
 }{
-	{engine.ErrContextLength, http.StatusBadRequest, codeContextLength, "messages"},
+	{engine.ErrContextLength, http.StatusBadRequest, CodeContextLength, "messages"},
 	{engine.ErrInvalidRequest, http.StatusBadRequest, "", ""},
-	{engine.ErrOverloaded, http.StatusTooManyRequests, "server_overloaded", ""},
-	{engine.ErrQueueTimeout, http.StatusServiceUnavailable, "request_queue_timeout", ""},
+	{engine.ErrOverloaded, http.StatusTooManyRequests, CodeOverloaded, ""},
+	{engine.ErrQueueTimeout, http.StatusServiceUnavailable, CodeQueueTimeout, ""},
 	{engine.ErrUnavailable, http.StatusServiceUnavailable, "service_unavailable", ""},
 	{media.ErrInvalid, http.StatusBadRequest, "invalid_media", "messages"},
 	{media.ErrBudget, http.StatusBadRequest, "media_budget_exceeded", "messages"},

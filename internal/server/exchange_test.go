@@ -17,11 +17,6 @@ import (
 	st "ninferkit/internal/server/servertest"
 )
 
-const (
-	chatPath = "/v1/chat/completions"
-	hello    = `"messages":[{"role":"user","content":"Hello!"}],"enable_thinking":false`
-)
-
 // notes is an observer that sums up each record.
 type notes chan string
 

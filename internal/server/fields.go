@@ -25,6 +25,7 @@ type Fields struct {
 // reading is what all the objects of one request share.
 type reading struct {
 	err      error
+	tools    int // read so far
 	noEffect func(field string)
 }
 
@@ -60,7 +61,7 @@ func (f *Fields) Invalid(key, format string, args ...any) {
 // Refuse records that a member will not be served. The message continues its path.
 func (f *Fields) Refuse(key, code, format string, args ...any) {
 	if f.err == nil {
-		path := f.Path(key)
+		path := fmt.Sprintf("%.200s", f.Path(key)) // the key may be the client's, and the path is logged
 		f.err = Refused(path, code, "%s %s", path, fmt.Sprintf(format, args...))
 	}
 }
@@ -88,14 +89,16 @@ func (f *Fields) Ignore(keys ...string) {
 
 // IgnoreRest is [Fields.Ignore] for the members that nothing has asked for.
 func (f *Fields) IgnoreRest() {
-	for _, key := range f.Unread() {
-		f.notice(key)
-	}
+	f.notice(f.Unread()...)
 }
 
-func (f *Fields) notice(key string) {
-	if f.err == nil {
-		f.noEffect(listIndex.ReplaceAllString(f.prefix, "[]") + key)
+func (f *Fields) notice(keys ...string) {
+	if f.err != nil || len(keys) == 0 {
+		return
+	}
+	prefix := listIndex.ReplaceAllString(f.prefix, "[]")
+	for _, key := range keys[:min(len(keys), maxNoticedFields)] {
+		f.noEffect(prefix + key)
 	}
 }
 
@@ -200,6 +203,9 @@ func (f *Fields) Object(key string) *Fields {
 // Objects yields the items of a member that must be a list of objects. It stops at the first mistake.
 func (f *Fields) Objects(key string) iter.Seq[*Fields] {
 	items := firstOr(nil, member[[]any](f, key, "a list"))
+	if len(items) > maxItems {
+		f.Invalid(key, "may hold %d items, not %d; send fewer", maxItems, len(items))
+	}
 	return func(yield func(*Fields) bool) {
 		for i, item := range items {
 			place := fmt.Sprintf("%s[%d]", key, i)

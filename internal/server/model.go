@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"ninferkit/internal/chat"
 	"ninferkit/internal/grammar"
 	"ninferkit/internal/media"
@@ -46,13 +48,15 @@ type Model struct {
 	MaxContext int
 	Created    time.Time
 	// Media is nil if the model reads text only. It is set before the model serves.
-	Media *media.Processor
+	Media   *media.Processor
+	Fetcher media.Fetcher
 
-	engine   Engine
-	codec    *chat.Codec
-	grammars *grammar.Compiler
-	defaults Defaults
-	maxText  int64 // no prompt with more bytes of text fits the context
+	engine    Engine
+	codec     *chat.Codec
+	grammars  *grammar.Compiler
+	downloads *semaphore.Weighted
+	defaults  Defaults
+	maxText   int64 // no prompt with more bytes of text fits the context
 }
 
 // NewModel joins an engine and the codec of its artifact.
@@ -65,8 +69,8 @@ func NewModel(id string, maxContext int, e Engine, codec *chat.Codec, defaults D
 	const normalization = 4 // NFC shrinks text by less than this factor
 	return &Model{
 		ID: id, MaxContext: maxContext, Created: time.Now(), engine: e, codec: codec, defaults: defaults,
-		grammars: grammar.NewCompiler(tokens, codec.StopTokens()),
-		maxText:  int64(maxContext) * int64(longestToken) * normalization,
+		grammars: grammar.NewCompiler(tokens, codec.StopTokens()), downloads: semaphore.NewWeighted(maxDownloads),
+		maxText: int64(maxContext) * int64(longestToken) * normalization,
 	}
 }
 

@@ -9,20 +9,13 @@ package server
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// DefaultMaxRequestBytes is the limit on a request's body, unless [Config] sets one.
-const DefaultMaxRequestBytes = 384 << 20
 
 const (
 	defaultKeepAlive     = 5 * time.Second
@@ -34,6 +27,7 @@ const (
 // Config holds the settings of a [Server]. The zero value is usable.
 type Config struct {
 	MaxRequestBytes int64
+	MaxHeldBytes    int64         // a request is refused while the others hold more
 	KeepAlive       time.Duration // the silence after which a stream sends a comment
 	ClientTimeout   time.Duration // how long a client may send nothing of its body, or take nothing of an answer
 	Logger          *slog.Logger
@@ -47,6 +41,7 @@ type Server struct {
 	config   Config
 	model    atomic.Pointer[Model]
 	stopping atomic.Bool
+	held     atomic.Int64 // the sum of all claims
 
 	mu      sync.Mutex
 	noticed map[string]bool
@@ -55,12 +50,13 @@ type Server struct {
 // New returns a server that is unavailable until [Server.SetModel] is called.
 func New(config Config) *Server {
 	config.MaxRequestBytes = cmp.Or(config.MaxRequestBytes, DefaultMaxRequestBytes)
+	config.MaxHeldBytes = cmp.Or(config.MaxHeldBytes, defaultMaxHeldBytes)
 	config.KeepAlive = cmp.Or(config.KeepAlive, defaultKeepAlive)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.ClientTimeout = cmp.Or(config.ClientTimeout, defaultClientTimeout)
 	config.Observers = append([]Observer{logObserver{config.Logger}}, config.Observers...)
 	s := &Server{ServeMux: http.NewServeMux(), config: config, noticed: map[string]bool{}}
-	s.HandleFunc("GET /health", s.health)
+	s.Get("/health", s.health)
 	return s
 }
 
@@ -97,8 +93,8 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	WriteJSON(w, status, map[string]string{"status": word})
 }
 
-// NoEffect logs, once for each name, that a request field was accepted but changes nothing.
-func (s *Server) NoEffect(field string) {
+// noEffect logs, once for each name, that a request field was accepted but changes nothing.
+func (s *Server) noEffect(field string) {
 	field = fmt.Sprintf("%.64s", field)
 	s.mu.Lock()
 	first := !s.noticed[field] && len(s.noticed) < maxNoticedFields
@@ -109,42 +105,4 @@ func (s *Server) NoEffect(field string) {
 	if first {
 		s.config.Logger.Warn("a request field has no effect", "field", field)
 	}
-}
-
-// WriteJSON sends a whole response. A failure means that the client has gone,
-// and then there is nobody to tell.
-func WriteJSON(w http.ResponseWriter, status int, body any) {
-	writeJSON(w, status, body, defaultClientTimeout)
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any, timeout time.Duration) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
-	w.WriteHeader(status)
-	_ = encodeJSON(w, body)
-}
-
-// encodeJSON writes v on one line, with a final newline.
-func encodeJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
-}
-
-// Nullable is a string that is written as null when it is empty.
-type Nullable string
-
-// MarshalJSON implements [json.Marshaler].
-func (n Nullable) MarshalJSON() ([]byte, error) {
-	if n == "" {
-		return []byte("null"), nil
-	}
-	return json.Marshal(string(n))
-}
-
-// NewID returns prefix followed by an even number of random hexadecimal digits.
-func NewID(prefix string, digits int) string {
-	random := make([]byte, digits/2)
-	_, _ = rand.Read(random) // documented never to fail
-	return prefix + hex.EncodeToString(random)
 }

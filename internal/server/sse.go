@@ -27,6 +27,7 @@ func (x *Exchange) StartSSE() *SSE {
 	w.Header().Set("X-Accel-Buffering", "no")
 	sse := &SSE{w: w, silence: config.KeepAlive, timeout: config.ClientTimeout}
 	x.sse = sse
+	allowWriting(w, sse.timeout)
 	_ = http.NewResponseController(w).Flush()
 	sse.mu.Lock()
 	defer sse.mu.Unlock()
@@ -66,9 +67,8 @@ func (e *SSE) write(frame []byte) {
 	if e.closed {
 		return
 	}
-	control := http.NewResponseController(e.w)
-	_ = control.SetWriteDeadline(time.Now().Add(e.timeout))
+	allowWriting(e.w, e.timeout)
 	_, _ = e.w.Write(frame)
-	_ = control.Flush()
+	_ = http.NewResponseController(e.w).Flush()
 	e.keepAlive.Reset(e.silence)
 }

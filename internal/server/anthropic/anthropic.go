@@ -40,11 +40,11 @@ var errorTypes = map[int]string{
 func shapeError(err *server.Error, requestID string) (status int, body any) {
 	status, message := err.Status, err.Message
 	switch err.Code {
-	case "server_overloaded":
+	case server.CodeOverloaded:
 		status = statusOverloaded
-	case "request_queue_timeout":
+	case server.CodeQueueTimeout:
 		status = http.StatusGatewayTimeout
-	case "context_length_exceeded":
+	case server.CodeContextLength:
 		message = "prompt is too long: " + message // the words on which clients shorten their history
 	}
 	kind, known := errorTypes[status]

@@ -139,29 +139,40 @@ func (c *Client) Stream(ctx context.Context, request Request, visit func(piece M
 	}
 	defer body.Close()
 
-	var answer Answer
+	var sum streamSum
 	for lines := bufio.NewReader(body); ; {
 		line, err := lines.ReadString('\n')
 		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 		if err != nil {
-			return answer, fmt.Errorf("reading the stream: %w", err)
+			return sum.answer(), fmt.Errorf("reading the stream: %w", err)
 		}
 		data, isData := strings.CutPrefix(strings.TrimSpace(line), "data: ")
 		if !isData {
 			continue
 		}
 		if data == "[DONE]" {
-			return answer, nil
+			return sum.answer(), nil
 		}
-		if err := answer.add(data, visit); err != nil {
-			return answer, err
+		if err := sum.add(data, visit); err != nil {
+			return sum.answer(), err
 		}
 	}
 }
 
-func (a *Answer) add(data string, visit func(Message)) error {
+// A streamSum gathers the frames of a stream.
+type streamSum struct {
+	Answer
+	reasoning, content strings.Builder
+}
+
+func (a *streamSum) answer() Answer {
+	a.Message.Reasoning, a.Message.Content = a.reasoning.String(), a.content.String()
+	return a.Answer
+}
+
+func (a *streamSum) add(data string, visit func(Message)) error {
 	var chunk frame
 	if err := json.Unmarshal([]byte(data), &chunk); err != nil {
 		return fmt.Errorf("a frame of the stream is malformed: %w", err)
@@ -172,8 +183,8 @@ func (a *Answer) add(data string, visit func(Message)) error {
 	a.Usage, a.Timings = chunk.Usage, chunk.Timings // the last frame's stand
 	for _, choice := range chunk.Choices {
 		a.Message.Role += choice.Delta.Role
-		a.Message.Reasoning += choice.Delta.Reasoning
-		a.Message.Content += choice.Delta.Content
+		a.reasoning.WriteString(choice.Delta.Reasoning)
+		a.content.WriteString(choice.Delta.Content)
 		a.FinishReason = choice.FinishReason
 		visit(choice.Delta)
 	}

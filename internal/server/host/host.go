@@ -24,7 +24,7 @@ import (
 
 const (
 	defaultHeaderTimeout = 10 * time.Second
-	requestTimeout       = 5 * time.Minute // to send a request; answers may take any time
+	maxHeaderBytes       = 64 << 10
 	idleTimeout          = 2 * time.Minute
 
 	// The two together stay under the 10 s that process supervisors commonly allow.
@@ -109,15 +109,14 @@ func listen(config Config) (*Host, error) {
 		config: config, log: log, watchers: watchers,
 		core: server.New(config.Server), listener: listener, stopped: make(chan error, 1), abort: abort,
 	}
-	openai.Register(h.core)
-	responses.Register(h.core, config.Responses)
-	anthropic.Register(h.core)
+	registerProtocols(h.core, config.Responses)
 	watchers.monitor.Register(h.core)
 	h.http = &http.Server{
 		Handler:           config.Operations.guard(h.core),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: cmp.Or(config.HeaderTimeout, defaultHeaderTimeout),
-		ReadTimeout:       requestTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadTimeout:       server.BodyTimeout, // also for a body that no handler reads
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(h.log.Handler(), slog.LevelError),
 	}
@@ -126,6 +125,12 @@ func listen(config Config) (*Host, error) {
 		h.log.Warn("anyone who can reach this address can use the model", "url", h.URL())
 	}
 	return h, nil
+}
+
+func registerProtocols(core *server.Server, stored responses.Limits) {
+	openai.Register(core)
+	responses.Register(core, stored)
+	anthropic.Register(core)
 }
 
 func (h *Host) load(ctx context.Context) (err error) {

@@ -117,3 +117,9 @@ func TestInterruptedLoadIsNoError(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestLargeHeadersAreRefused(t *testing.T) {
+	if response, _ := fetch(t, listening(t, Config{}), "GET /health", "", "Cookie", strings.Repeat("a", 80<<10)); response.StatusCode != 431 {
+		t.Errorf("got %s, want 431", response.Status)
+	}
+}

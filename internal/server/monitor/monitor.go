@@ -57,9 +57,9 @@ func (m *Monitor) Watch(source Source) { m.source.Store(&source) }
 
 // Register adds the monitor's routes.
 func (m *Monitor) Register(core *server.Server) {
-	core.Handle("GET "+PagePath, newPage())
-	core.Handle("GET /metrics", m.metrics.handler)
-	core.HandleFunc("GET /monitor/stats", func(w http.ResponseWriter, _ *http.Request) {
+	core.Get(PagePath, newPage())
+	core.Get("/metrics", m.metrics.handler.ServeHTTP)
+	core.Get("/monitor/stats", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		source := m.source.Load()
 		if source == nil {

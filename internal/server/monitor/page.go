@@ -22,7 +22,7 @@ var (
 
 // newPage joins the files into one document. Its policy lets only that very
 // script and style run, and lets no string become markup.
-func newPage() http.Handler {
+func newPage() http.HandlerFunc {
 	// A browser hashes the text with its line ends normalized, whatever the checkout has.
 	unix := strings.NewReplacer("\r\n", "\n")
 	script, style := unix.Replace(statsScript+chatScript), unix.Replace(style)
@@ -30,14 +30,14 @@ func newPage() http.Handler {
 	policy := "default-src 'none'; script-src " + hashSource(script) + "; style-src " + hashSource(style) +
 		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'" +
 		"; require-trusted-types-for 'script'; trusted-types 'none'"
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return func(w http.ResponseWriter, _ *http.Request) {
 		header := w.Header()
 		header.Set("Content-Type", "text/html; charset=utf-8")
 		header.Set("Content-Security-Policy", policy)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-cache")
 		_, _ = io.WriteString(w, document) // it fails only if the client has gone
-	})
+	}
 }
 
 func hashSource(text string) string {

@@ -12,6 +12,8 @@ import (
 const (
 	defaultCompletionTokens = 16
 	maxPrompts              = 256
+	// maxWholeLogprobs is enough for 20 alternatives at each token of a context of 262,144.
+	maxWholeLogprobs = 1 << 23
 )
 
 // completions continues raw prompts, one after another.
@@ -56,12 +58,12 @@ func parsePrompts(f *server.Fields) []server.RawPrompt {
 		return []server.RawPrompt{prompt}
 	}
 	var prompts []server.RawPrompt
-	for _, item := range items {
+	for _, item := range items[:min(len(items), maxPrompts)] {
 		if prompt, ok := parsePrompt(item); ok {
 			prompts = append(prompts, prompt)
 		}
 	}
-	if len(items) == 0 || len(items) > maxPrompts || len(prompts) < len(items) {
+	if len(items) == 0 || len(prompts) < len(items) {
 		f.Invalid("prompt", "must be a string, a list of token ids, or a list of 1 to %d of these", maxPrompts)
 	}
 	return prompts
@@ -100,7 +102,27 @@ func (b *textBatch) choice(index int, text string, tokens []server.Token, offset
 	return c
 }
 
+// checkLogprobs bounds a whole answer, which is held until its last prompt is done.
+func (b *textBatch) checkLogprobs() error {
+	r, tokens := b.request, 0
+	if r.Logprobs == nil || len(b.prompts) == 1 {
+		return nil
+	}
+	for _, prompt := range b.prompts {
+		if tokens += min(*r.MaxTokens, b.model.MaxContext-len(prompt)); r.Echo {
+			tokens += len(prompt)
+		}
+	}
+	if count := tokens * (1 + *r.Logprobs); count > maxWholeLogprobs {
+		return server.Invalid("logprobs", "could give %d log probabilities, and a whole answer may hold %d; stream it, or send fewer prompts", count, maxWholeLogprobs)
+	}
+	return nil
+}
+
 func (b *textBatch) whole(head completion[textChoice]) error {
+	if err := b.checkLogprobs(); err != nil {
+		return err
+	}
 	choices := make([]textChoice, len(b.prompts))
 	for i, prompt := range b.prompts {
 		stream, err := b.x.StartRaw(b.model, prompt, b.request)

@@ -10,8 +10,8 @@ import (
 func ParseConversation(f *server.Fields) chat.Request {
 	r := f.TemplateOptions()
 	r.Messages = parseMessages(f)
-	for item := range f.Objects("tools") {
-		r.Tools = append(r.Tools, function(item).Tool("parameters").Tool)
+	for _, tool := range parseTools(f) {
+		r.Tools = append(r.Tools, tool.Tool)
 	}
 	return r
 }

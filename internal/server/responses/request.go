@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	maxStopStrings   = 4
 	maxMetadataPairs = 16
 	maxMetadataKey   = 64
 	maxMetadataValue = 512
@@ -23,7 +22,8 @@ type request struct {
 	server.Request
 	history       []chat.Message // the conversation without the instructions
 	input         []inputItem
-	origins       map[string]origin // of the tools, by the names that the model sees
+	origins       map[string]origin   // of the tools, by the names that the model sees
+	namespaces    map[string][]string // those names, by namespace
 	store         bool
 	sealReasoning bool
 	echo          object // the members that the response repeats
@@ -42,9 +42,9 @@ var echoed = object{
 }
 
 func parseRequest(f *server.Fields, stored *store) (*request, error) {
-	r := &request{store: *cmp.Or(f.Bool("store"), new(true)), origins: map[string]origin{}}
+	r := &request{store: *cmp.Or(f.Bool("store"), new(true)), origins: map[string]origin{}, namespaces: map[string][]string{}}
 	r.Settings = server.Settings{
-		MaxTokens: f.Count("max_output_tokens"), Stop: f.Stop("stop", maxStopStrings), Sampling: f.Sampling(), Streamed: f.IsTrue("stream"),
+		MaxTokens: f.Count("max_output_tokens"), Stop: f.Stop("stop", openai.MaxStopStrings), Sampling: f.Sampling(), Streamed: f.IsTrue("stream"),
 	}
 	r.Chat, r.ThinkingBudget = f.TemplateOptions(), f.Count("thinking_budget")
 	r.parseOptions(f)
@@ -52,14 +52,14 @@ func parseRequest(f *server.Fields, stored *store) (*request, error) {
 	r.parseTools(f)
 	checkMetadata(f)
 	refuseUnsupported(f)
+	// The option is taken from either place, so that it can be inherited.
+	r.Chat.PreserveThinking = cmp.Or(r.Chat.PreserveThinking, f.Object("chat_template_kwargs").Bool("preserve_thinking"))
 	if id := f.Text("previous_response_id"); id != "" {
 		previous, err := stored.get(id, "previous_response_id")
 		if err != nil {
 			return nil, err
 		}
-		r.history, r.Chat.PreserveThinking = slices.Clone(previous.history), cmp.Or(r.preserveThinking(f), previous.preserveThinking)
-	} else {
-		r.Chat.PreserveThinking = r.preserveThinking(f)
+		r.history, r.Chat.PreserveThinking = slices.Clone(previous.history), cmp.Or(r.Chat.PreserveThinking, previous.preserveThinking)
 	}
 	r.parseInput(f)
 	if instructions := f.Text("instructions"); instructions != "" {
@@ -74,11 +74,6 @@ func parseRequest(f *server.Fields, stored *store) (*request, error) {
 	}
 	r.Chat.Messages = append(r.Chat.Messages, r.history...)
 	return r, nil
-}
-
-// preserveThinking returns the option from either place, so that it can be inherited.
-func (r *request) preserveThinking(f *server.Fields) *bool {
-	return cmp.Or(r.Chat.PreserveThinking, f.Object("chat_template_kwargs").Bool("preserve_thinking"))
 }
 
 func (r *request) parseOptions(f *server.Fields) {

@@ -38,8 +38,9 @@ func (r *request) parseTools(f *server.Fields) {
 			continue
 		}
 		item.Ignore("description")
+		namespace := item.ToolName("name")
 		for member := range item.Objects("tools") {
-			r.addTool(member, item.ToolName("name"))
+			r.addTool(member, namespace)
 		}
 	}
 	openai.ParseToolChoice(f, &r.Request, r.namesOf)
@@ -63,21 +64,18 @@ func (r *request) addTool(f *server.Fields, namespace string) {
 	from := origin{namespace: namespace, name: tool.Name, custom: kind == "custom"}
 	tool.Name = joinedName(namespace, tool.Name)
 	r.Tools, r.origins[tool.Name] = append(r.Tools, tool), from
+	r.namespaces[namespace] = append(r.namespaces[namespace], tool.Name)
 }
 
 // namesOf returns the tools that an entry of tool_choice stands for.
-func (r *request) namesOf(f *server.Fields) (names []string) {
+func (r *request) namesOf(f *server.Fields) []string {
 	switch f.RequiredText("type") {
 	case "function", "custom":
 		return []string{joinedName(f.Text("namespace"), f.RequiredText("name"))}
 	case "namespace":
-		for name, from := range r.origins {
-			if from.namespace == f.RequiredText("name") {
-				names = append(names, name)
-			}
-		}
+		return r.namespaces[f.RequiredText("name")]
 	}
-	return names
+	return nil
 }
 
 // parseCall reads a function_call or a custom_tool_call item.

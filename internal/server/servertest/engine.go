@@ -6,9 +6,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"image"
 	"image/png"
 	"math"
+	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"testing"
@@ -54,7 +57,9 @@ type Engine struct {
 	last engine.Request
 }
 
-// Model returns a model of e with the tiny checkpoint's tokenizer.
+var errOffline = fmt.Errorf("%w: a scripted model downloads nothing", media.ErrInvalid)
+
+// Model returns a model of e with the tiny checkpoint's tokenizer. No URL makes it use the network.
 func (e *Engine) Model(t testing.TB, defaults server.Defaults) *server.Model {
 	t.Helper()
 	resource := func(name string) ([]byte, error) { return os.ReadFile(fixture.Path(t, "models", "tiny-dense", name)) }
@@ -69,6 +74,8 @@ func (e *Engine) Model(t testing.TB, defaults server.Defaults) *server.Model {
 	const room = 1024
 	e.Codec, e.Started, e.Cancelled = codec, make(chan struct{}, room), make(chan struct{}, room)
 	model := server.NewModel(ModelID, MaxContext, e, codec, defaults)
+	model.Fetcher.Resolve = func(context.Context, string, string) ([]netip.Addr, error) { return nil, errOffline }
+	model.Fetcher.Dial = func(context.Context, string, string) (net.Conn, error) { return nil, errOffline }
 	if e.Vision {
 		if model.Media, err = media.Load(resource, codec.Tokenizer(), media.Limits{}); err != nil {
 			t.Fatal(err)
@@ -138,7 +145,10 @@ func (e *Engine) Generate(ctx context.Context, request engine.Request) (server.G
 	e.mu.Lock()
 	e.last = request
 	e.mu.Unlock()
-	e.Started <- struct{}{}
+	select {
+	case e.Started <- struct{}{}:
+	default: // nobody is counting
+	}
 	reply := e.Codec.Tokenizer().Encode(e.Reply)
 	g := &generation{tokens: make(chan engine.Token, len(reply)+1), done: make(chan struct{})}
 	g.result = engine.Result{Prefill: Prefill, Cached: e.Cached, Drafted: e.Drafted, Accepted: e.Accepted}
