@@ -2,7 +2,6 @@ package arch
 
 import (
 	"errors"
-	"os"
 	"strings"
 	"testing"
 
@@ -19,16 +18,7 @@ const smolLM2 = `{"architectures":["LlamaForCausalLM"],"hidden_size":576,"interm
 "max_position_embeddings":8192,"num_attention_heads":9,"num_hidden_layers":30,"num_key_value_heads":3,
 "rms_norm_eps":1e-05,"rope_scaling":null,"rope_theta":100000,"tie_word_embeddings":true,"vocab_size":49152}`
 
-func read(t testing.TB, elem ...string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(fixture.Path(t, elem...))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
-func tinyConfig(t testing.TB) []byte { return read(t, "models", "tiny-dense", "config.json") }
+func tinyConfig(t testing.TB) []byte { return fixture.Read(t, "models", "tiny-dense", "config.json") }
 
 // edit applies changes of the form "a.b=JSON" to a config; "a.b=" removes the key.
 func edit(t *testing.T, config []byte, changes ...string) []byte {
@@ -200,20 +190,4 @@ func TestLlamaGeometry(t *testing.T) {
 	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Attention{})); diff != "" {
 		t.Errorf("geometry (-want +got):\n%s", diff)
 	}
-}
-
-func FuzzFromCheckpoint(f *testing.F) {
-	f.Add(tinyConfig(f))
-	f.Add([]byte(smolLM2))
-	f.Fuzz(func(t *testing.T, config []byte) {
-		m, err := FromCheckpoint(config, []string{"text"})
-		if err != nil {
-			return
-		}
-		for _, p := range m.Parameters() {
-			if _, err := p.Direct.Size(p.Shape); err != nil {
-				t.Fatalf("%s: %v", p.Name, err)
-			}
-		}
-	})
 }

@@ -4,12 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"ninferkit/internal/fixture"
+
 	"github.com/google/go-cmp/cmp"
 )
 
 func TestDrafterGeometry(t *testing.T) {
-	m := mustModel(t, read(t, "configs", "qwen3.6-27b", "config.json"), "text")
-	if err := m.AddDrafter(ComponentDFlash2, read(t, "configs", "qwen3.8-27b-dflash2", "config.json")); err != nil {
+	m := mustModel(t, fixture.Read(t, "configs", "qwen3.6-27b", "config.json"), "text")
+	if err := m.AddDrafter(ComponentDFlash2, fixture.Read(t, "configs", "qwen3.8-27b-dflash2", "config.json")); err != nil {
 		t.Fatal(err)
 	}
 	const s = SlidingAttention
@@ -26,7 +28,7 @@ func TestDrafterGeometry(t *testing.T) {
 
 func TestLayersSlideFromMaxWindowLayers(t *testing.T) {
 	m := mustModel(t, tinyConfig(t), "text")
-	if err := m.AddDrafter(ComponentDFlash, edit(t, read(t, "models", "tiny-moe-dflash", "config.json"), "layer_types=", "max_window_layers=1")); err != nil {
+	if err := m.AddDrafter(ComponentDFlash, edit(t, fixture.Read(t, "models", "tiny-moe-dflash", "config.json"), "layer_types=", "max_window_layers=1")); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff([]LayerKind{FullAttention, SlidingAttention, SlidingAttention}, m.DFlash.Layers); diff != "" {
@@ -48,7 +50,7 @@ func TestRefusedDrafters(t *testing.T) {
 		`dflash_config.conv_group_size=48`:         "must divide hidden_size",
 		`dflash_config.final_logit_softcapping=30`: "it must be 0",
 	} {
-		config := edit(t, read(t, "models", "tiny-dense-dflash2", "config.json"), change)
+		config := edit(t, fixture.Read(t, "models", "tiny-dense-dflash2", "config.json"), change)
 		if err := mustModel(t, tinyConfig(t), "text").AddDrafter(ComponentDFlash2, config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", change, err, want)
 		}
@@ -58,11 +60,11 @@ func TestRefusedDrafters(t *testing.T) {
 func TestRefusedMixtures(t *testing.T) {
 	for change, want := range map[string]string{
 		`text_config.num_experts_per_tok=9`:  "at most num_experts (8)",
-		`text_config.num_experts=1000000000`: "from 1 to 32768",
+		`text_config.num_experts=1000000000`: "from 1 to 13107",
 		`text_config.norm_topk_prob=false`:   "it must be true",
 		`text_config.mlp_only_layers=[0]`:    "it must be []",
 	} {
-		if _, err := FromCheckpoint(edit(t, read(t, "models", "tiny-moe", "config.json"), change), everything); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := FromCheckpoint(edit(t, fixture.Read(t, "models", "tiny-moe", "config.json"), change), everything); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", change, err, want)
 		}
 	}

@@ -146,6 +146,9 @@ func (m *Model) Components() []Component {
 }
 
 func parseConfig(data []byte) (section, error) {
+	if len(data) > maxConfigBytes {
+		return section{}, fmt.Errorf("the config is longer than %d MiB; is it the right file?", maxConfigBytes>>20)
+	}
 	value, err := ordered.Parse(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
 		return section{}, err

@@ -18,8 +18,8 @@ type MoE struct {
 func (t *Text) IsMoE() bool { return t.MoE.Experts > 0 }
 
 func readMoE(s section, layers int) MoE {
-	e := MoE{
-		Experts:     s.count("num_experts", maxExperts/layers),
+	e := MoE{ // an MTP head is one more layer
+		Experts:     s.count("num_experts", maxExperts/(layers+1)),
 		Chosen:      s.count("num_experts_per_tok", maxExperts),
 		Width:       s.count("moe_intermediate_size", maxWidth/16),
 		SharedWidth: s.count("shared_expert_intermediate_size", maxWidth),

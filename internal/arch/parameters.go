@@ -72,20 +72,6 @@ func (m *Model) Parameters() []Parameter { return m.list(new(listing)).parameter
 // parameters that one kernel reads, and that share an object when they can.
 func (m *Model) Groups() [][]string { return m.list(&listing{groupsOnly: true}).groups }
 
-// Tensors returns each tensor of the model's own checkpoint, which holds no
-// drafter, once, in order of first use.
-func (m *Model) Tensors() []Tensor {
-	var tensors []Tensor
-	seen := map[string]bool{"": true}
-	for _, p := range m.Parameters() {
-		if !seen[p.Source.Name] && !slices.Contains(DrafterComponents, p.Component()) {
-			seen[p.Source.Name] = true
-			tensors = append(tensors, p.Source.Tensor)
-		}
-	}
-	return tensors
-}
-
 // A listing is the tables of a whole model, laid out under their prefixes.
 type listing struct {
 	parameters []Parameter

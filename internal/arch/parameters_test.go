@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"slices"
 	"testing"
+
+	"ninferkit/internal/fixture"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -13,7 +16,7 @@ func TestTensorsOfRealCheckpoints(t *testing.T) {
 	type header struct{ Shape []int64 }
 	for _, name := range []string{"qwen3.6-27b", "qwen3.5-0.8b", "qwen3.6-35b-a3b"} {
 		t.Run(name, func(t *testing.T) {
-			list, err := gzip.NewReader(bytes.NewReader(read(t, "configs", name, "tensors.json.gz")))
+			list, err := gzip.NewReader(bytes.NewReader(fixture.Read(t, "configs", name, "tensors.json.gz")))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -21,23 +24,23 @@ func TestTensorsOfRealCheckpoints(t *testing.T) {
 			if err := json.NewDecoder(list).Decode(&want); err != nil {
 				t.Fatal(err)
 			}
-			m := mustModel(t, read(t, "configs", name, "config.json"), everything...)
+			m := mustModel(t, fixture.Read(t, "configs", name, "config.json"), everything...)
 			if err := m.AddProposal(16); err != nil {
 				t.Fatal(err)
 			}
 			got := map[string]header{}
-			for _, tensor := range m.Tensors() {
+			for _, tensor := range tensorsOf(m) {
 				got[tensor.Name] = header{tensor.Shape}
 			}
-			if diff := cmp.Diff(want, got); diff != "" || len(m.Tensors()) != len(want) {
-				t.Errorf("%d tensors, want %d (-want +got):\n%s", len(m.Tensors()), len(want), diff)
+			if diff := cmp.Diff(want, got); diff != "" || len(tensorsOf(m)) != len(want) {
+				t.Errorf("%d tensors, want %d (-want +got):\n%s", len(tensorsOf(m)), len(want), diff)
 			}
 		})
 	}
 }
 
 func TestLlamaHasThePublishedSize(t *testing.T) {
-	tensors := mustModel(t, []byte(smolLM2), "text").Tensors()
+	tensors := tensorsOf(mustModel(t, []byte(smolLM2), "text"))
 	var total int64
 	for _, tensor := range tensors {
 		elements := int64(1)
@@ -85,4 +88,16 @@ func TestProposalMustFitTheVocabulary(t *testing.T) {
 			t.Errorf("AddProposal(%d) succeeded", rows)
 		}
 	}
+}
+
+// tensorsOf returns each tensor of the model's own checkpoint, which holds no drafter, once.
+func tensorsOf(m *Model) (tensors []Tensor) {
+	seen := map[string]bool{"": true}
+	for _, p := range m.Parameters() {
+		if !seen[p.Source.Name] && !slices.Contains(DrafterComponents, p.Component()) {
+			seen[p.Source.Name] = true
+			tensors = append(tensors, p.Source.Tensor)
+		}
+	}
+	return tensors
 }

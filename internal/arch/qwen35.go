@@ -48,7 +48,7 @@ func readQwen35(m *Model, s section) {
 		t.Attention = readGatedAttention(s)
 	}
 	if slices.Contains(t.Layers, LinearAttention) {
-		t.GDN = readGDN(s)
+		t.GDN = readGDN(s, len(t.Layers))
 	}
 }
 
@@ -126,7 +126,7 @@ func readSections(rope section, pairs int) (sections [3]int) {
 	return sections
 }
 
-func readGDN(s section) GDN {
+func readGDN(s section, layers int) GDN {
 	s.fixed("mamba_ssm_dtype", `"float32"`)
 	g := GDN{
 		KeyHeads:   s.count("linear_num_key_heads", maxHeads),
@@ -136,6 +136,8 @@ func readGDN(s section) GDN {
 		ConvTaps:   s.count("linear_conv_kernel_dim", maxKernel),
 	}
 	s.require(g.ValueHeads%g.KeyHeads == 0, "linear_num_key_heads", "(%d) must divide linear_num_value_heads (%d)", g.KeyHeads, g.ValueHeads)
+	values := int64(layers) * int64(g.ConvTaps) * int64(2*g.KeyHeads*g.KeyDim+g.ValueHeads*g.ValueDim)
+	s.require(values <= maxConvolution, "linear_conv_kernel_dim", "gives the layers' convolutions %d values, and they may have %d; is this a real model's config?", values, maxConvolution)
 	return g
 }
 

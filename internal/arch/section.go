@@ -10,20 +10,6 @@ import (
 	"ninferkit/internal/ordered"
 )
 
-// Limits on a config's counts. They are far above any published model, and low
-// enough that tables stay small and that every shape's size fits in an int64.
-const (
-	maxLayers    = 1 << 10
-	maxHeads     = 1 << 10
-	maxHeadDim   = 1 << 12
-	maxWidth     = 1 << 20
-	maxVocab     = 1 << 24
-	maxPositions = 1 << 30
-	maxKernel    = 1 << 7 // convolution taps and patch sides
-	maxMerge     = 1 << 4
-	maxExperts   = 1 << 17 // in all layers together
-)
-
 // A section is one JSON object of a config. Its getters record a fault and
 // return a harmless value, so that one pass finds every fault.
 type section struct {

@@ -2,10 +2,7 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"path"
 
 	"ninferkit/format"
@@ -15,17 +12,14 @@ import (
 // its shards. It is read with pread like them, and [Checkpoint.Close] closes it.
 func (c *Checkpoint) OpenArtifact(ctx context.Context, name string) (*format.File, error) {
 	open := func(name string) (*io.SectionReader, error) {
-		if err := c.fetch(ctx, name); err != nil {
-			return nil, err
+		if c.shards[name] == nil {
+			file, err := c.OpenFile(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			c.shards[name] = file
 		}
-		file, err := c.store.Open(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%s: %w", c.Path(name), fs.ErrNotExist)
-		} else if err != nil {
-			return nil, err
-		}
-		c.shards[name] = file
-		return io.NewSectionReader(file, 0, file.Size()), nil
+		return io.NewSectionReader(c.shards[name], 0, c.shards[name].Size()), nil
 	}
 	entry, err := open(name)
 	if err != nil {

@@ -18,11 +18,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The standard names of a checkpoint's files.
@@ -32,8 +28,6 @@ const (
 	singleName = "model.safetensors"
 	extension  = ".safetensors"
 )
-
-const supplySafetensors = "supply the model as BF16, F16 or F32 safetensors"
 
 // A Checkpoint is an open checkpoint. Once loaded, it is safe for concurrent use.
 type Checkpoint struct {
@@ -45,6 +39,7 @@ type Checkpoint struct {
 	index   map[string]string    // tensor to shard
 	shards  map[string]File      // those opened
 	tensors map[string][]*Tensor // by role
+	headers headerReader
 }
 
 // Open opens a folder, a safetensors file, or an index. Text files are taken
@@ -92,8 +87,12 @@ func (c *Checkpoint) Path(name string) string {
 	return strings.TrimRight(c.label, `/\`) + "/" + name
 }
 
-// ReadFile returns a text file. The error for an absent one wraps [fs.ErrNotExist].
-func (c *Checkpoint) ReadFile(ctx context.Context, name string) ([]byte, error) {
+// OpenFile opens one of the checkpoint's files, which the caller then closes.
+// The error for an absent one wraps [fs.ErrNotExist].
+func (c *Checkpoint) OpenFile(ctx context.Context, name string) (File, error) {
+	if !filepath.IsLocal(name) {
+		return nil, fmt.Errorf("%q is not a name inside %s", name, c.label)
+	}
 	if err := c.fetch(ctx, name); err != nil {
 		return nil, err
 	}
@@ -101,37 +100,7 @@ func (c *Checkpoint) ReadFile(ctx context.Context, name string) ([]byte, error) 
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w", c.Path(name), fs.ErrNotExist)
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return readText(file, c.Path(name))
-}
-
-// readJSON returns a file as UTF-8 without a byte-order mark, however an editor saved it.
-func (c *Checkpoint) readJSON(ctx context.Context, name string) ([]byte, error) {
-	data, err := c.ReadFile(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return nil, fmt.Errorf("%s: %w; save it as UTF-8", c.Path(name), err)
-	}
-	return data, nil
-}
-
-// Config returns config.json. If that is absent, the error wraps
-// [fs.ErrNotExist] and says what the folder seems to hold instead.
-func (c *Checkpoint) Config(ctx context.Context) ([]byte, error) {
-	config, err := c.readJSON(ctx, ConfigName)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return config, err
-	}
-	names, _ := c.fileNames() // only to improve the message
-	if form := foreignForm(names); form != "" {
-		return nil, fmt.Errorf("%w: the folder holds %s", err, form)
-	}
-	return nil, fmt.Errorf("%w; give the folder that holds the model's config, tokenizer and weights", err)
+	return file, err
 }
 
 func (c *Checkpoint) fetch(ctx context.Context, names ...string) error {
@@ -141,30 +110,10 @@ func (c *Checkpoint) fetch(ctx context.Context, names ...string) error {
 	return c.remote.Fetch(ctx, names...)
 }
 
-func (c *Checkpoint) fileNames() ([]string, error) {
+// FileNames lists the files at the top level, fetched or not.
+func (c *Checkpoint) FileNames() ([]string, error) {
 	if c.remote != nil {
 		return c.remote.Names(), nil
 	}
 	return c.store.Names()
-}
-
-// foreignForm describes the weights among these files if they are in a form
-// that cannot be read, and says what to supply instead.
-func foreignForm(names []string) string {
-	has := func(match func(name, part string) bool, parts ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool {
-			return slices.ContainsFunc(parts, func(part string) bool { return match(name, part) })
-		})
-	}
-	switch {
-	case has(strings.HasPrefix, "adapter_config.", "adapter_model."):
-		return "a LoRA adapter; merge it into its base model and supply the result"
-	case has(strings.HasSuffix, ".gguf"):
-		return "a GGUF model; " + supplySafetensors
-	case has(strings.HasSuffix, ".ninfer"):
-		return "a finished artifact; " + supplySafetensors
-	case has(strings.HasSuffix, ".bin", ".pt", ".pth"):
-		return "a pickled PyTorch model; " + supplySafetensors
-	}
-	return ""
 }

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -157,7 +156,7 @@ func TestExplainsBadTextFiles(t *testing.T) {
 	if _, err := c.Config(t.Context()); !errors.Is(err, os.ErrNotExist) || !strings.Contains(err.Error(), "LoRA") {
 		t.Errorf("config of an adapter: %v", err)
 	}
-	if _, err := c.ReadFile(t.Context(), "tokenizer.json"); err == nil || !strings.Contains(err.Error(), "m/tokenizer.json is a Git LFS pointer") {
+	if _, err := c.ReadFile(t.Context(), "tokenizer.json", MaxTextBytes); err == nil || !strings.Contains(err.Error(), "m/tokenizer.json is a Git LFS pointer") {
 		t.Errorf("tokenizer that was not downloaded: %v", err)
 	}
 }
@@ -210,20 +209,4 @@ func TestFetchesNoShardIfATensorIsMissing(t *testing.T) {
 	if fetched, _ := folder(remote.dir).Names(); err != nil || !slices.Equal(missing, []string{"mtp.x"}) || !slices.Equal(fetched, []string{IndexName}) {
 		t.Errorf("missing %v, error %v, fetched %v", missing, err, fetched)
 	}
-}
-
-type memoryFile struct{ *bytes.Reader }
-
-func (memoryFile) Close() error { return nil }
-
-func FuzzReadShard(f *testing.F) {
-	f.Add([]byte(shardOf("a", "bc")))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		tensors, _ := readShard(memoryFile{bytes.NewReader(data)}, "x", "x")
-		for _, tensor := range tensors {
-			if n, _ := io.Copy(io.Discard, tensor.Data); n != tensor.Data.Size() {
-				t.Errorf("tensor %q was accepted, but only %d of its %d bytes exist", tensor.Name, n, tensor.Data.Size())
-			}
-		}
-	})
 }

@@ -12,16 +12,16 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/nlpodyssey/safetensors"
 
 	"ninferkit/internal/ordered"
 )
 
-const (
-	lengthBytes    = 8           // the header's length comes first
-	maxHeaderBytes = 100_000_000 // the format's own limit
-)
+const lengthBytes = 8 // the header's length comes first
+
+var errTooManyTensors = fmt.Errorf("the checkpoint has more than %d tensors; save its experts stacked", maxTensors)
 
 // A Tensor is one tensor of a checkpoint. Its bytes are read only through Data.
 type Tensor struct {
@@ -32,33 +32,43 @@ type Tensor struct {
 	Data  *io.SectionReader
 }
 
+// A headerReader holds the headers of one checkpoint to the limits.
+type headerReader struct {
+	bytes, tensors int64 // so far
+}
+
 // readShard returns the tensors of a safetensors file, in the order stored.
 // path is for messages only.
-func readShard(file File, name, path string) ([]*Tensor, error) {
-	header, err := readHeader(file, path)
+func (h *headerReader) readShard(file File, name, path string) ([]*Tensor, error) {
+	length, err := headerLength(file, path)
 	if err != nil {
 		return nil, err
 	}
-	infos, dtypes, err := parseHeader(header)
-	if err != nil {
-		return nil, fmt.Errorf("%s: the safetensors header is damaged: %w", path, err)
+	if h.bytes += length; h.bytes > maxHeaderBytes {
+		return nil, fmt.Errorf("%s: the shards' headers take more than %d MB together; remove their metadata", path, maxHeaderBytes/1_000_000)
 	}
-	dataStart := int64(lengthBytes + len(header))
-	var tensors []*Tensor
-	end := dataStart
-	for _, info := range infos {
-		shape, begin, size, err := extent(info.TensorInfo)
+	header := make([]byte, length)
+	if err := readFull(file, header, lengthBytes); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
+	}
+	entries, err := parseHeader(header, maxTensors-h.tensors)
+	if h.tensors += int64(len(entries)); errors.Is(err, errTooManyTensors) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: the safetensors header is damaged: %w; download it again", path, err)
+	}
+	dataStart := lengthBytes + length
+	tensors, end := make([]*Tensor, len(entries)), dataStart
+	for i, e := range entries {
+		shape, begin, size, err := extent(e.TensorInfo)
 		if err == nil && size > 0 && dataStart+begin < end {
 			err = errors.New("it overlaps the tensor before it")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: tensor %q: %w; the file is damaged", path, info.Name, err)
+			return nil, fmt.Errorf("%s: tensor %q: %w; the file is damaged", path, e.name, err)
 		}
 		end = max(end, dataStart+begin+size)
-		tensors = append(tensors, &Tensor{
-			Name: info.Name, File: name, DType: dtypes[info.Name], Shape: shape,
-			Data: io.NewSectionReader(file, dataStart+begin, size),
-		})
+		tensors[i] = &Tensor{Name: e.name, File: name, DType: e.dtype, Shape: shape, Data: io.NewSectionReader(file, dataStart+begin, size)}
 	}
 	if end > file.Size() {
 		return nil, truncated(path, file.Size(), end)
@@ -70,71 +80,90 @@ func truncated(path string, have, want int64) error {
 	return fmt.Errorf("%s is cut short: it has %d bytes and needs at least %d; download it again", path, have, want)
 }
 
-func readHeader(file File, path string) ([]byte, error) {
+func headerLength(file File, path string) (int64, error) {
 	start := make([]byte, min(file.Size(), 32))
 	if len(start) < lengthBytes {
-		return nil, truncated(path, file.Size(), lengthBytes)
+		return 0, truncated(path, file.Size(), lengthBytes)
 	}
-	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), start); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
+	if err := readFull(file, start, 0); err != nil {
+		return 0, fmt.Errorf("reading %s: %w", path, err)
 	}
 	length := binary.LittleEndian.Uint64(start)
-	switch {
-	case isLFSPointer(start):
-		return nil, lfsError(path)
+	switch err := CheckNotPointer(start, path); {
+	case err != nil:
+		return 0, err
 	case bytes.HasPrefix(start, []byte("GGUF")):
-		return nil, fmt.Errorf("%s holds GGUF data; %s", path, supplySafetensors)
+		return 0, fmt.Errorf("%s holds GGUF data; %s", path, supplySafetensors)
 	case length > maxHeaderBytes:
-		return nil, fmt.Errorf("%s is not a safetensors file: it starts with %q; download it again", path, start)
+		return 0, fmt.Errorf("%s is not a safetensors file: it starts with %q; download it again", path, start)
 	case lengthBytes+int64(length) > file.Size():
-		return nil, truncated(path, file.Size(), lengthBytes+int64(length))
+		return 0, truncated(path, file.Size(), lengthBytes+int64(length))
 	}
-	header := make([]byte, length)
-	if _, err := io.ReadFull(io.NewSectionReader(file, lengthBytes, int64(length)), header); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
-	}
-	return header, nil
+	return int64(length), nil
 }
 
-// parseHeader returns a header's tensors by offset, and each one's dtype.
-//
-// The library lets a repeated name pass and fails a whole file on one FP8
-// tensor. So it gets a header that has been parsed strictly, in which the
-// one-byte floats are called U8.
-func parseHeader(header []byte) ([]safetensors.NamedTensorInfo, map[string]string, error) {
-	var entries ordered.Object
-	if err := entries.UnmarshalJSON(header); err != nil {
-		return nil, nil, err
+// An entry is a tensor as a header describes it.
+type entry struct {
+	safetensors.TensorInfo
+	name, dtype string
+}
+
+// parseHeader returns at most so many entries, by offset. It parses one at a
+// time, since a tree of the whole header would be fifty times its size.
+func parseHeader(header []byte, most int64) (entries []entry, err error) {
+	decoder, seen := json.NewDecoder(bytes.NewReader(header)), map[string]bool{}
+	if !json.Valid(header) || !utf8.Valid(header) {
+		return nil, errors.New("it is not JSON in UTF-8")
+	} else if open, _ := decoder.Token(); open != json.Delim('{') {
+		return nil, errors.New("it is not a JSON object")
 	}
-	entries = slices.DeleteFunc(entries, func(m ordered.Member) bool { return m.Key == "__metadata__" })
-	dtypes := make(map[string]string, len(entries))
-	for _, entry := range entries {
-		fields, ok := entry.Value.(ordered.Object)
-		if !ok {
-			return nil, nil, fmt.Errorf("tensor %q is not described by an object", entry.Key)
+	for decoder.More() {
+		var text json.RawMessage
+		key, err := decoder.Token()
+		if err = cmp.Or(err, decoder.Decode(&text)); err != nil {
+			return nil, err
 		}
-		dtype, _ := fields.Get("dtype")
-		dtypes[entry.Key], _ = dtype.(string)
-		if strings.HasPrefix(dtypes[entry.Key], "F8_") {
-			fields.Set("dtype", safetensors.U8.String())
+		name, _ := key.(string)
+		switch {
+		case seen[name]:
+			return nil, fmt.Errorf("%q is listed twice", name)
+		case name == "__metadata__":
+		case len(name)+len(text) > maxEntryBytes:
+			return nil, fmt.Errorf("the entry of tensor %.80q is longer than %d bytes", name, maxEntryBytes)
+		case int64(len(entries)) >= most:
+			return entries, errTooManyTensors
+		default:
+			e, err := parseEntry(name, text)
+			if err != nil {
+				return entries, fmt.Errorf("tensor %q: %w", name, err)
+			}
+			entries = append(entries, e)
 		}
+		seen[name] = true
 	}
-	relabelled, err := ordered.Marshal(entries)
-	if err != nil {
-		return nil, nil, err
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.DataOffsets[0], b.DataOffsets[0]), cmp.Compare(a.name, b.name))
+	})
+	return entries, nil
+}
+
+// parseEntry calls the one-byte floats U8 for the library, which does not know them.
+func parseEntry(name string, text []byte) (entry, error) {
+	var fields ordered.Object
+	if err := fields.UnmarshalJSON(text); err != nil {
+		return entry{}, err
+	}
+	value, _ := fields.Get("dtype")
+	dtype, _ := value.(string)
+	if strings.HasPrefix(dtype, "F8_") {
+		fields.Set("dtype", safetensors.U8.String())
 	}
 	var metadata safetensors.Metadata
-	if err := json.Unmarshal(relabelled, &metadata); err != nil {
-		return nil, nil, err
+	relabelled, err := ordered.Marshal(ordered.Object{{Key: name, Value: fields}})
+	if err = cmp.Or(err, metadata.UnmarshalJSON(relabelled)); err != nil {
+		return entry{}, err
 	}
-	var infos []safetensors.NamedTensorInfo
-	for name, info := range metadata.Tensors() {
-		infos = append(infos, safetensors.NamedTensorInfo{Name: name, TensorInfo: *info})
-	}
-	slices.SortFunc(infos, func(a, b safetensors.NamedTensorInfo) int {
-		return cmp.Or(cmp.Compare(a.TensorInfo.DataOffsets[0], b.TensorInfo.DataOffsets[0]), cmp.Compare(a.Name, b.Name))
-	})
-	return infos, dtypes, nil
+	return entry{*metadata.Tensors()[name], name, dtype}, nil
 }
 
 // extent checks a tensor's offsets against its shape, which the library does

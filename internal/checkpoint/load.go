@@ -1,18 +1,20 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// Load reads the shards' headers, and reports every bad shard together. Call
+// Load reads the shards' headers, and reports bad shards together. Call
 // it once, with the names of all tensors that will be asked for; it returns
 // those of which the checkpoint has no form: not plain, packed or unstacked.
 //
@@ -22,7 +24,7 @@ import (
 // Of a remote checkpoint with an index, Load fetches only the shards that hold
 // wanted tensors, and none of them if a tensor is missing.
 func (c *Checkpoint) Load(ctx context.Context, wanted []string) (missing []string, err error) {
-	files, err := c.fileNames()
+	files, err := c.FileNames()
 	if err != nil {
 		return nil, err
 	}
@@ -115,9 +117,12 @@ func safetensorsAmong(files []string) []string {
 }
 
 func (c *Checkpoint) readIndex(ctx context.Context, name string) ([]string, error) {
-	text, err := c.readJSON(ctx, name)
+	text, err := c.readJSON(ctx, name, maxIndexBytes)
 	if err != nil {
 		return nil, err
+	}
+	if bytes.Count(text, []byte(",")) > maxTensors {
+		return nil, fmt.Errorf("%s: %w", c.Path(name), errTooManyTensors)
 	}
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
@@ -128,11 +133,14 @@ func (c *Checkpoint) readIndex(ctx context.Context, name string) ([]string, erro
 	if len(index.WeightMap) == 0 {
 		return nil, fmt.Errorf("%s is not a safetensors index: it has no weight_map; give the model's folder", c.Path(name))
 	}
+	for tensor, shard := range index.WeightMap {
+		index.WeightMap[tensor] = path.Clean(shard) // or one file could count as many
+	}
 	c.index = index.WeightMap
 	shards := slices.Compact(slices.Sorted(maps.Values(c.index)))
 	for _, shard := range shards {
 		if !filepath.IsLocal(shard) || strings.Contains(shard, `\`) {
-			return nil, fmt.Errorf("%s names the shard %q, which is not inside its folder", c.Path(name), shard)
+			return nil, fmt.Errorf("%s names the shard %.200q, which is not inside its folder", c.Path(name), shard)
 		}
 	}
 	return shards, nil
@@ -140,6 +148,9 @@ func (c *Checkpoint) readIndex(ctx context.Context, name string) ([]string, erro
 
 // openShards adds the tensors of these files, less those that skip accepts.
 func (c *Checkpoint) openShards(ctx context.Context, names []string, skip func(name string) bool) error {
+	if len(names) > maxShards {
+		return fmt.Errorf("%s has %d shards, and at most %d are read; save the model in larger ones", c.label, len(names), maxShards)
+	}
 	if err := c.fetch(ctx, names...); err != nil {
 		return err
 	}
@@ -147,7 +158,13 @@ func (c *Checkpoint) openShards(ctx context.Context, names []string, skip func(n
 	var errs []error
 	for _, name := range names {
 		tensors, err := c.openShard(name)
-		all, errs = append(all, tensors...), append(errs, err)
+		if all = append(all, tensors...); err != nil {
+			errs = append(errs, err)
+		}
+		if len(errs) == maxShardFaults {
+			errs = append(errs, errors.New("any further shards were not checked"))
+			break
+		}
 	}
 	if skip != nil {
 		all = slices.DeleteFunc(all, func(t *Tensor) bool { return skip(t.Name) })
@@ -167,54 +184,5 @@ func (c *Checkpoint) openShard(name string) ([]*Tensor, error) {
 		return nil, err
 	}
 	c.shards[name] = file
-	return readShard(file, name, c.Path(name))
-}
-
-// ErrNoTensor is wrapped by the error for a tensor that has not been loaded.
-var ErrNoTensor = errors.New("no such tensor")
-
-// Tensor returns the tensor of that name, whichever wrappers (see [Role]) the
-// checkpoint gives it.
-func (c *Checkpoint) Tensor(name string) (*Tensor, error) {
-	switch found := c.tensors[Role(name)]; len(found) {
-	case 0:
-		return nil, fmt.Errorf("%s: %w %q", c.label, ErrNoTensor, name)
-	case 1:
-		return found[0], nil
-	default:
-		return nil, c.twins(found[0], found[1])
-	}
-}
-
-func (c *Checkpoint) twins(a, b *Tensor) error {
-	return fmt.Errorf("%s: both %q in %s and %q in %s stand for one tensor; remove one", c.label, a.Name, a.File, b.Name, b.File)
-}
-
-// HasAdapter reports whether a LoRA adapter lies beside the weights.
-func (c *Checkpoint) HasAdapter() bool {
-	names, _ := c.fileNames() // Load has reported any failure
-	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "adapter_model.") })
-}
-
-// TensorNames returns the names of all tensors, sorted, with those of shards
-// that did not have to be fetched.
-func (c *Checkpoint) TensorNames() []string {
-	var names []string
-	for _, tensors := range c.tensors {
-		for _, tensor := range tensors {
-			names = append(names, tensor.Name)
-		}
-	}
-	for name, shard := range c.index {
-		if c.shards[shard] == nil {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// Unindexed reports whether the checkpoint has an index that omits the tensor.
-func (c *Checkpoint) Unindexed(t *Tensor) bool {
-	return c.index != nil && c.index[t.Name] == ""
+	return c.headers.readShard(file, name, c.Path(name))
 }

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -75,40 +74,4 @@ func OpenFile(path string) (File, error) {
 		return nil, err
 	}
 	return diskFile{file, info.Size()}, nil
-}
-
-// maxTextBytes bounds a file that is read whole. The largest real one, a
-// tokenizer, has about 30 MB.
-const maxTextBytes = 256 << 20
-
-// ReadText reads a config, an index or a resource from a path.
-func ReadText(path string) ([]byte, error) {
-	file, err := OpenFile(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return readText(file, path)
-}
-
-func readText(file File, path string) ([]byte, error) {
-	if file.Size() > maxTextBytes {
-		return nil, fmt.Errorf("%s has %d bytes, and a text file may have at most %d; is it the right file?", path, file.Size(), maxTextBytes)
-	}
-	data := make([]byte, file.Size())
-	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), data); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
-	}
-	if isLFSPointer(data) {
-		return nil, lfsError(path)
-	}
-	return data, nil
-}
-
-func isLFSPointer(start []byte) bool {
-	return bytes.HasPrefix(start, []byte("version https://git-lfs"))
-}
-
-func lfsError(path string) error {
-	return fmt.Errorf("%s is a Git LFS pointer, so the file itself was not downloaded; run 'git lfs pull' in its folder, or give the model's Hub id instead", path)
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 )
 
@@ -32,7 +31,7 @@ func (f *remoteFile) newHash() hash.Hash {
 // SHA256 returns the hash that the Hub states for a file, without reading the
 // file. It is "" for a small one, which has only a Git hash, and for an absent one.
 func (s *Snapshot) SHA256(ctx context.Context, name string) (string, error) {
-	if !slices.Contains(s.files, name) {
+	if !s.lists(name) {
 		return "", nil
 	}
 	file := s.file(name)

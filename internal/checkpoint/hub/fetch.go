@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -46,7 +45,7 @@ func (s *Snapshot) file(name string) *remoteFile {
 func (s *Snapshot) Fetch(ctx context.Context, names ...string) error {
 	var files []*remoteFile
 	for _, name := range names {
-		if slices.Contains(s.files, name) {
+		if s.lists(name) {
 			files = append(files, s.file(name))
 		} else {
 			s.recordAbsent(name)

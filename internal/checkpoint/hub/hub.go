@@ -10,7 +10,6 @@ package hub
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,7 +34,7 @@ var (
 // ParseID reads ORG/NAME[@REVISION], and reports whether text has that form.
 func ParseID(text string) (ID, bool) {
 	match := idPattern.FindStringSubmatch(text)
-	if match == nil || strings.Contains(text, "..") || strings.Contains(match[1], "--") {
+	if match == nil || strings.Contains(text, "..") || strings.Contains(match[1], "--") || !isFileName(cmp.Or(match[2], "main")) {
 		return ID{}, false
 	}
 	return ID{Repo: match[1], Revision: cmp.Or(match[2], "main")}, true
@@ -45,7 +44,7 @@ func ParseID(text string) (ID, bool) {
 func ParseFile(text string) (id ID, name string, ok bool) {
 	path, revision, pinned := strings.Cut(text, "@")
 	segments := strings.SplitN(path, "/", 3)
-	if len(segments) < 3 || !fs.ValidPath(segments[2]) || !filepath.IsLocal(segments[2]) {
+	if len(segments) < 3 || !isFileName(segments[2]) {
 		return ID{}, "", false
 	}
 	repo := segments[0] + "/" + segments[1]

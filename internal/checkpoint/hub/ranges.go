@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -33,7 +32,7 @@ func (s *Snapshot) OpenFile(ctx context.Context, name string) (*File, error) {
 	if !s.online {
 		return nil, fmt.Errorf("%s of %s is not in the cache, and the Hub is out of reach", name, s.id)
 	}
-	if !slices.Contains(s.files, name) {
+	if !s.lists(name) {
 		return nil, fmt.Errorf("%s of %s: %w", name, s.id, fs.ErrNotExist)
 	}
 	f := &File{ctx: ctx, snapshot: s, name: name, size: -1, start: make([]byte, firstBytes)}

@@ -27,8 +27,8 @@ type transientError struct {
 func (e *transientError) Unwrap() error { return e.error }
 
 func isTransient(err error) bool {
-	var transient *transientError
-	return errors.As(err, &transient)
+	_, ok := errors.AsType[*transientError](err)
+	return ok
 }
 
 // retry repeats attempt while it fails transiently, with growing pauses.

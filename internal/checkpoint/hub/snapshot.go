@@ -1,6 +1,8 @@
 package hub
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,7 +19,11 @@ import (
 	"ninferkit/internal/atomicfile"
 )
 
-const maxListingBytes = 64 << 20
+// Limits on a repository's list of files.
+const (
+	maxListingBytes = 16 << 20
+	maxListedFiles  = 1 << 17
+)
 
 // A Snapshot is a repository at one commit.
 type Snapshot struct {
@@ -26,7 +32,7 @@ type Snapshot struct {
 
 	client *Client
 	id     ID
-	files  []string // the repository's if online, else those in the cache
+	files  []string // sorted: the repository's if online, else those in the cache
 	online bool
 
 	mu    sync.Mutex
@@ -73,7 +79,7 @@ func (s *Snapshot) Names() []string {
 }
 
 // Cached reports whether a file is in [Snapshot.Dir].
-func (s *Snapshot) Cached(name string) bool { return filepath.IsLocal(name) && s.has(name) }
+func (s *Snapshot) Cached(name string) bool { return isFileName(name) && s.has(name) }
 
 // address returns a file's path at the endpoint.
 func (s *Snapshot) address(name string) string {
@@ -103,7 +109,18 @@ func (s *Snapshot) listCached() bool {
 		}
 		return nil // no folder, no files
 	})
+	slices.Sort(s.files)
 	return len(s.files) > 0
+}
+
+func (s *Snapshot) lists(name string) bool {
+	_, found := slices.BinarySearch(s.files, name)
+	return found
+}
+
+// isFileName reports whether a name stands for one file inside a folder, on every system.
+func isFileName(name string) bool {
+	return name != "." && fs.ValidPath(name) && filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00")
 }
 
 func (s *Snapshot) has(name string) bool {
@@ -117,24 +134,30 @@ func (s *Snapshot) listRemote(ctx context.Context) error {
 		return err
 	}
 	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxListingBytes+1))
+	if len(text) > maxListingBytes || bytes.Count(text, []byte(",")) > maxListedFiles {
+		return fmt.Errorf("it lists more than %d files or %d MiB; download the model with another tool, and give its path", maxListedFiles, maxListingBytes>>20)
+	}
 	var info struct {
 		Commit   string `json:"sha"`
 		Siblings []struct {
 			Name string `json:"rfilename"`
 		} `json:"siblings"`
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&info); err != nil {
+	if err = cmp.Or(err, json.Unmarshal(text, &info)); err != nil {
 		return &transientError{error: fmt.Errorf("reading the list of files: %w", err)}
 	}
-	if !commitPattern.MatchString(info.Commit) {
-		return fmt.Errorf("%s gave %q as the commit", s.client.endpoint, info.Commit)
+	if pinned := s.id.Revision; !commitPattern.MatchString(info.Commit) || commitPattern.MatchString(pinned) && info.Commit != pinned {
+		return fmt.Errorf("%s gave %.80q as the commit; is HF_ENDPOINT a mirror of the Hub?", s.client.endpoint, info.Commit)
 	}
 	s.Commit, s.files, s.online = info.Commit, nil, true
 	for _, sibling := range info.Siblings {
-		if filepath.IsLocal(sibling.Name) && fs.ValidPath(sibling.Name) {
+		if isFileName(sibling.Name) {
 			s.files = append(s.files, sibling.Name)
 		}
 	}
+	slices.Sort(s.files)
+	s.files = slices.Compact(s.files)
 	s.saveRef()
 	return nil
 }
@@ -153,7 +176,7 @@ func (s *Snapshot) saveRef() {
 // recordAbsent leaves the mark by which the cache remembers that the repository
 // lacks a file. Offline, only that mark tells "absent" from "never downloaded".
 func (s *Snapshot) recordAbsent(name string) {
-	if !filepath.IsLocal(name) {
+	if !isFileName(name) {
 		return
 	}
 	mark := s.path(".no_exist", s.Commit, name)

@@ -36,7 +36,7 @@ const (
 	listedTwice = 26
 
 	byteTokens = 256
-	maxVocab   = 1 << 22
+	maxVocab   = 1 << 20
 )
 
 // resources returns the text files that go with the model, by name. The

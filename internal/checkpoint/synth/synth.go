@@ -62,7 +62,7 @@ func Open(path string, seed uint64) (*Checkpoint, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, checkpoint.ConfigName)
 	}
-	config, err := checkpoint.ReadText(path)
+	config, err := checkpoint.ReadJSON(path)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func Open(path string, seed uint64) (*Checkpoint, error) {
 // contents returns a model's parameters, its geometry and its text files.
 func contents(config []byte) ([]arch.Parameter, arch.Text, map[string][]byte, error) {
 	var h hints
-	if err := json.Unmarshal(bytes.TrimPrefix(config, []byte("\ufeff")), &h); err != nil {
+	if err := json.Unmarshal(config, &h); err != nil {
 		return nil, arch.Text{}, nil, fmt.Errorf("not a model's config.json: %w", err)
 	}
 	if parameters, text, err := arch.DrafterAlone(config); !errors.Is(err, arch.ErrNoDrafter) {

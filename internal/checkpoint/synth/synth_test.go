@@ -66,7 +66,7 @@ func TestFullSizeModel(t *testing.T) {
 	})
 
 	t.Run("has a tokenizer with the published ids", func(t *testing.T) {
-		tok := must(tokenizer.Load(must(c.ReadFile(t.Context(), "tokenizer.json")), must(c.ReadFile(t.Context(), "tokenizer_config.json"))))
+		tok := must(tokenizer.Load(must(c.ReadFile(t.Context(), "tokenizer.json", checkpoint.MaxTokenizerBytes)), must(c.ReadFile(t.Context(), "tokenizer_config.json", checkpoint.MaxTextBytes))))
 		if tok.Count() != 248077 {
 			t.Errorf("%d tokens, want 248077", tok.Count())
 		}
