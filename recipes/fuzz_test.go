@@ -22,6 +22,7 @@ func FuzzRecipe(f *testing.F) {
 	f.Add([]byte(withRules(`match: ["*/{up,gate}"], layers: [0-1], rows: [0, 2], format: fp32`, `match: "*/up", share: ./gate`, `match: "*/norm", group: true`)))
 	f.Add([]byte("version: 1\nextends: sub/base.yaml\nrules:\n- &r {match: text/head, input: mtp/*, activation_policy: a8}\n- {<<: *r, except: '*/0/*'}"))
 	f.Add([]byte("version: 1\nbuild: {out: a/../b, model: 'synth:c', sources: {d: {from: e/f, revision: 12}}, proposal: {ranking: g/h/i}}"))
+	f.Add([]byte("version: 1\nextends: qwen3_6_35b_a3b"))
 	dir := writeFiles(f, map[string]string{"sub/base.yaml": "{version: 1, build: {out: x}}", "sub/loop.yaml": "{version: 1, extends: loop.yaml}"})
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r, err := Parse(filepath.Join(dir, "r.yaml"), text)
@@ -44,7 +45,7 @@ func checkPaths(t *testing.T, dir string, b *Build) {
 		inputs = append(inputs, b.Proposal.Ranking)
 	}
 	for _, in := range inputs {
-		if in.Location == "" || in.OnHub {
+		if in.OnHub || filepath.Base(in.Location) == in.Location || in.Location == "" { // a built-in's out has no folder
 			continue
 		}
 		if inside, err := filepath.Rel(dir, strings.TrimPrefix(in.Location, synthPrefix)); err != nil || !filepath.IsLocal(inside) {

@@ -10,7 +10,7 @@ import (
 
 	"ninferkit/internal/artifact"
 	"ninferkit/internal/cli"
-	"ninferkit/internal/pipeline"
+	"ninferkit/internal/pipeline/locate"
 )
 
 // operands returns a usage error unless there is one operand for each name.
@@ -26,20 +26,13 @@ func openArtifact(c *urfave.Context, location string, note func(string)) (*artif
 	if _, err := os.Stat(location); err == nil {
 		return artifact.Open(location)
 	}
-	entry, err := pipeline.OpenFile(c.Context, location, note)
+	found, entry, err := (&locate.Finder{Note: note}).Open(c.Context, location)
 	if err != nil {
 		return nil, err
 	}
 	return artifact.New(location, entry, func(part string) (artifact.Blob, error) {
-		name, revision := splitRevision(location)
-		return pipeline.OpenFile(c.Context, path.Join(path.Dir(name), part)+revision, nil)
+		return found.Open(c.Context, path.Join(path.Dir(found.Name), part))
 	})
-}
-
-// splitRevision cuts a location on the Hub before its "@", if it has one.
-func splitRevision(location string) (name, revision string) {
-	name, _, _ = strings.Cut(location, "@")
-	return name, location[len(name):]
 }
 
 // notes returns a function that prints a note without tearing the progress bar.

@@ -63,8 +63,7 @@ func convert(c *urfave.Context) error {
 		return err
 	}
 	progress := cli.NewProgress(c.App.ErrWriter)
-	options.Progress = progress.Update
-	options.Note = func(message string) { progress.Note("note: " + message) }
+	options.Progress, options.Note = progress.Update, notes(progress)
 	for _, message := range idleFlags(c) {
 		options.Note(message)
 	}

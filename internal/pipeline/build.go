@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -80,11 +79,6 @@ func (c *conversion) applyBuild(build *recipes.Build) error {
 		}
 	}
 	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // choose returns an input's location. The recipe's pins hold unless a flag has

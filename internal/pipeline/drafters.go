@@ -38,26 +38,3 @@ func (c *conversion) addDrafter(ctx context.Context, name string) error {
 	}
 	return nil
 }
-
-// checkSelector compares a DFlash2 drafter with the tokenizer.
-func (c *conversion) checkSelector(tokens int) error {
-	if d := c.model.DFlash2; d != nil && d.SelectorTopK > tokens {
-		return fmt.Errorf("%s: selector_top_k is %d, but the tokenizer has only %d tokens", c.Sources[d.Component], d.SelectorTopK, tokens)
-	}
-	return nil
-}
-
-// sourceNamed returns a source, which it opens on first use.
-func (c *conversion) sourceNamed(ctx context.Context, name string) (*source, error) {
-	if s := c.opened(name); s != nil {
-		return s, nil
-	}
-	return c.openSource(ctx, name, c.Sources[name])
-}
-
-func (c *conversion) opened(name string) *source {
-	if i := slices.IndexFunc(c.sources, func(s *source) bool { return s.name == name }); i >= 0 {
-		return c.sources[i]
-	}
-	return nil
-}

@@ -12,6 +12,7 @@ import (
 	"ninferkit/internal/arch"
 	"ninferkit/internal/pipeline/encode"
 	"ninferkit/internal/pipeline/plan"
+	"ninferkit/internal/pipeline/take"
 	"ninferkit/recipes"
 )
 
@@ -50,26 +51,33 @@ func literalJob(id string, dtype quant.DType, data []byte) encode.Job {
 func (c *conversion) member(m plan.Member, method recipes.Method, s supply) (encode.Member, string, error) {
 	p := m.Parameter
 	member := encode.Member{Name: p.Name, DType: quant.DTypeI32, FirstRow: int(m.Begin)}
-	var whole view
-	var err error
+	var whole take.View
 	if s.Weight == nil { // only the token ids come from no source
 		whole = idsView(c.proposalIDs, c.Ranking)
 	} else {
 		member.Name, member.DType, member.Bits = p.Name+" ("+s.place()+")", s.DType, s.Bits
-		if whole, err = take(s, c.proposalIDs); err != nil {
+		var err error
+		if whole, err = s.view(c.proposalIDs); err != nil {
 			return member, "", fmt.Errorf("reading %s: %w", member.Name, err)
 		}
 	}
 	part := whole
 	if m.End-m.Begin < p.Shape[0] {
-		part = whole.rows(p.Shape[0], []arch.Span{{Begin: m.Begin, End: m.End}})
+		part = whole.Rows(p.Shape[0], []arch.Span{{Begin: m.Begin, End: m.End}})
 	}
-	member.Data, member.Elements = part.data, part.data.Size()/int64(member.DType.Size())
+	member.Data, member.Elements = part.Data, part.Data.Size()/int64(member.DType.Size())
 	member.Cols = int(member.Elements / (m.End - m.Begin))
 	if method == recipes.ImportEncoded {
-		member.Import = part.encoded.Import
+		member.Import = part.Encoded.Import
 	}
-	return member, part.label, nil
+	return member, part.Label, nil
+}
+
+func (s supply) view(shortlist []int32) (take.View, error) {
+	if s.source.artifact != nil && !s.from.Shortlist {
+		return take.Whole(s.Weight, s.source.location), nil
+	}
+	return take.From(s.Weight, s.source.location, s.from, shortlist)
 }
 
 func (s supply) place() string {
@@ -79,7 +87,7 @@ func (s supply) place() string {
 	return "tensor " + strconv.Quote(s.Name) + " of " + s.source.Path(s.File)
 }
 
-func idsView(ids []int32, ranking string) view {
+func idsView(ids []int32, ranking string) take.View {
 	var data []byte
 	for _, id := range ids {
 		data = binary.LittleEndian.AppendUint32(data, uint32(id))
@@ -87,5 +95,5 @@ func idsView(ids []int32, ranking string) view {
 	if ranking == "" {
 		ranking = "merge order"
 	}
-	return view{data: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), label: "shortlist(" + ranking + ")"}
+	return take.View{Data: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), Label: "shortlist(" + ranking + ")"}
 }

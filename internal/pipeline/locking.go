@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"ninferkit/format"
+	"ninferkit/internal/atomicfile"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/ordered"
@@ -25,7 +25,7 @@ func (c *conversion) loadLock() error {
 	if c.Lock == "" {
 		return nil
 	}
-	text, err := checkpoint.ReadText(c.Lock)
+	text, err := checkpoint.ReadJSON(c.Lock)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && c.Locked:
 		return fmt.Errorf("--locked: %w; build once without --locked to write it", err)
@@ -116,23 +116,20 @@ func (c *conversion) checkOutputs(files []File) error {
 
 // commit publishes the artifact and then the lock. The lock is not one of the
 // writer's attachments, as it replaces an older one without --force.
-func (c *conversion) commit(w *format.Writer) error {
+func (c *conversion) commit(w *format.Writer) (err error) {
 	if c.Lock == "" || c.Locked {
 		return w.Commit()
 	}
-	if err := os.MkdirAll(filepath.Dir(c.Lock), 0o777); err != nil {
-		return fmt.Errorf("--lock: %w", err)
-	}
-	file, err := os.CreateTemp(filepath.Dir(c.Lock), "."+filepath.Base(c.Lock)+".*.tmp")
+	set, err := atomicfile.Begin(c.Lock, atomicfile.Options{Overwrite: true, MakeFolders: true})
 	if err != nil {
 		return fmt.Errorf("--lock: %w", err)
 	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(cli.WriteJSON(file, c.record), file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
+	defer func() { err = errors.Join(err, set.Discard()) }()
+	if err := errors.Join(cli.WriteJSON(set.Main(), c.record), set.Main().Sync()); err != nil {
 		return fmt.Errorf("--lock: %w", err)
 	}
 	if err := w.Commit(); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), c.Lock)
+	return set.Commit()
 }

@@ -13,6 +13,7 @@ import (
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/gptq"
 	"ninferkit/internal/pipeline/encode"
+	"ninferkit/internal/pipeline/locate"
 	"ninferkit/internal/pipeline/plan"
 	"ninferkit/recipes"
 )
@@ -23,7 +24,7 @@ const CalibrationSource = "calibration"
 // statistics is that file, open.
 type statistics struct {
 	*calibration.File
-	loneFile
+	found    locate.File
 	data     checkpoint.File
 	location string
 }
@@ -122,14 +123,14 @@ func (c *conversion) openStatistics(ctx context.Context) (err error) {
 
 // fetch opens the file, and downloads it first if all of it will be read.
 func (s *statistics) fetch(ctx context.Context, c *conversion) (checkpoint.File, error) {
-	file, err := s.find(ctx, c.repositories, s.location)
-	if err != nil || s.hub == nil || c.dry {
+	found, file, err := c.finder.Open(ctx, s.location)
+	if s.found = found; err != nil || found.Hub == nil || c.dry {
 		return file, err
 	}
-	if err := errors.Join(file.Close(), s.hub.Fetch(ctx, s.name)); err != nil {
+	if err := errors.Join(file.Close(), found.Hub.Fetch(ctx, found.Name)); err != nil {
 		return nil, err
 	}
-	return s.open(ctx, s.name)
+	return found.Open(ctx, found.Name)
 }
 
 // inputOf returns the statistics for a member of an object, or why there are

@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,11 +22,6 @@ import (
 	"ninferkit/internal/pipeline/card"
 	"ninferkit/recipes"
 )
-
-// maxNoticeBytes is several times the longest common licence.
-const maxNoticeBytes = 256 << 10
-
-var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|notice|copying|use_policy)([._-][\w-]+)*$`)
 
 // builtinTemplates credits the prompt text that the built-in templates contain.
 var builtinTemplates = card.Source{
@@ -66,7 +59,7 @@ func (c *conversion) draftCard(ctx context.Context) error {
 		}
 	}
 	if c.ranking != nil {
-		errs = append(errs, c.credit(ctx, rankingInput, c.Ranking, c.ranking.hub, nil))
+		errs = append(errs, c.credit(ctx, rankingInput, c.Ranking, c.ranking.Hub, nil))
 	}
 	for _, s := range c.card.Sources {
 		if s.Licence.ID == "" && len(s.Notices) == 0 {
@@ -117,31 +110,10 @@ func (c *conversion) credit(ctx context.Context, input, location string, snapsho
 	}
 	var err error
 	if folder != nil {
-		source.Licence, source.Notices, err = readTerms(ctx, folder)
+		source.Licence, source.Notices, err = card.ReadTerms(ctx, folder)
 	}
 	c.card.Sources = append(c.card.Sources, source)
 	return err
-}
-
-func readTerms(ctx context.Context, folder *checkpoint.Checkpoint) (card.Licence, []card.Notice, error) {
-	readme, err := folder.ReadFile(ctx, card.ReadmeName)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return card.Licence{}, nil, err
-	}
-	names, err := folder.FileNames()
-	errs := []error{err}
-	var notices []card.Notice
-	for _, name := range slices.Sorted(slices.Values(names)) {
-		if !noticeName.MatchString(name) {
-			continue
-		}
-		text, err := folder.ReadFile(ctx, name)
-		if len(text) > maxNoticeBytes || slices.Contains(text, 0) {
-			text = []byte("This file is too long to quote, or is not text. Read it at the source.")
-		}
-		notices, errs = append(notices, card.Notice{Name: name, Text: strings.ToValidUTF8(string(text), "\ufffd")}), append(errs, err)
-	}
-	return card.ReadLicence(readme), notices, errors.Join(errs...)
 }
 
 // publicName returns a local input's name without the folders above it.
@@ -179,7 +151,7 @@ func (c *conversion) rebuildCommand() [][]string {
 		add("--method", string(c.Method))
 	}
 	if s := c.statistics; s != nil {
-		add("--source", CalibrationSource+"="+pinned(s.location, s.hub))
+		add("--source", CalibrationSource+"="+pinned(s.location, s.found.Hub))
 	}
 	for _, role := range c.replacedRoles() {
 		add("--resource", role+"="+pinned(c.resources[role].origin, c.resources[role].hub))
@@ -190,7 +162,7 @@ func (c *conversion) rebuildCommand() [][]string {
 		add("--proposal=false")
 	}
 	if c.ranking != nil {
-		add("--ranking", pinned(c.Ranking, c.ranking.hub))
+		add("--ranking", pinned(c.Ranking, c.ranking.Hub))
 	}
 	if settings.MaxFileBytes != format.DefaultMaxFileBytes {
 		add("--max-file-bytes", strconv.FormatInt(settings.MaxFileBytes, 10))

@@ -7,6 +7,9 @@
 // A conversion that fails or is cancelled leaves the disk as it found it.
 //
 // [Plan] stops after preparing, and [OpenWeights] gives the source's values.
+//
+// This package holds the order of the steps and the state between them. The jobs
+// that need none of that state are the packages below it.
 package pipeline
 
 import (
@@ -24,6 +27,7 @@ import (
 	"ninferkit/internal/cli"
 	"ninferkit/internal/pipeline/card"
 	"ninferkit/internal/pipeline/encode"
+	"ninferkit/internal/pipeline/locate"
 	"ninferkit/internal/pipeline/lock"
 	"ninferkit/internal/pipeline/plan"
 	"ninferkit/recipes"
@@ -91,7 +95,7 @@ type conversion struct {
 	recipe, override *recipes.Recipe
 	pins             map[string]recipes.Input // the build section's inputs, by name
 	locked           *lock.Lock               // what the build is held to, if anything
-	repositories     *repositories
+	finder           *locate.Finder
 	base             *source
 	sources          []*source // all that are open, the base first
 	adopted          *source   // the artifact that gives the resources and the proposal head, if any
@@ -119,7 +123,8 @@ type conversion struct {
 func newConversion(options Options) *conversion {
 	options = options.withDefaults()
 	return &conversion{
-		Options: options, started: time.Now(), repositories: newRepositories(options),
+		Options: options, started: time.Now(),
+		finder:    &locate.Finder{Note: options.Note, Progress: func(done, total int64) { options.Progress("downloading", done, total) }},
 		resources: map[string]resource{}, labels: map[string][]string{}, fallbacks: map[string][]Fallback{},
 	}
 }

@@ -30,7 +30,7 @@ func (c *conversion) prepare(ctx context.Context) error {
 	if err := errors.Join(c.checkDestination(), c.loadLock()); err != nil {
 		return err
 	}
-	c.repositories.verifyAll = c.hashesAskedFor()
+	c.finder.VerifyAll = c.hashesAskedFor()
 	if err := c.rehearse(ctx); err != nil {
 		return err
 	}
@@ -40,13 +40,12 @@ func (c *conversion) prepare(ctx context.Context) error {
 // rehearse makes a dry run of a build that a pin, a lock or an engine may yet
 // refuse, so that the refusal does not wait for a download.
 func (c *conversion) rehearse(ctx context.Context) error {
-	id, isID := hub.ParseID(c.Model)
-	if _, err := os.Stat(c.Model); err == nil || !isID || c.dry || !c.hashesAskedFor() && c.RequireEngine == "" {
+	if _, isID := hub.ParseID(c.Model); exists(c.Model) || !isID || c.dry || !c.hashesAskedFor() && c.RequireEngine == "" {
 		return nil
 	}
-	snapshot, err := c.repositories.open(ctx, id)
+	snapshot, err := c.finder.Repository(ctx, c.Model)
 	if err != nil {
-		return notOnHub(c.Model, err)
+		return err
 	} else if !snapshot.Online() {
 		return nil
 	}
@@ -54,7 +53,7 @@ func (c *conversion) rehearse(ctx context.Context) error {
 	quiet.Note, quiet.Progress = nil, nil
 	r := newConversion(quiet)
 	defer r.close()
-	r.dry, r.recipe, r.override, r.pins, r.locked, r.repositories = true, c.recipe, c.override, c.pins, c.locked, c.repositories
+	r.dry, r.recipe, r.override, r.pins, r.locked, r.finder = true, c.recipe, c.override, c.pins, c.locked, c.finder
 	return r.examine(ctx)
 }
 
@@ -68,7 +67,7 @@ func (c *conversion) examine(ctx context.Context) error {
 		return err
 	}
 	textErr := c.loadText(ctx)
-	if textErr != nil && (c.base.commit != "" && !c.dry || ctx.Err() != nil) {
+	if textErr != nil && (c.base.hub != nil && !c.dry || ctx.Err() != nil) {
 		return textErr
 	}
 	tensors, tensorErr := c.findTensors(ctx)

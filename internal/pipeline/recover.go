@@ -9,6 +9,7 @@ import (
 	"io/fs"
 
 	"ninferkit/internal/arch"
+	"ninferkit/internal/checkpoint"
 )
 
 // A hidingPlace is a member of a JSON file that can stand in for a resource.
@@ -43,7 +44,7 @@ func (c *conversion) recoverResource(ctx context.Context, role string) (resource
 }
 
 func (c *conversion) readHidden(ctx context.Context, role string, place hidingPlace) ([]byte, error) {
-	text, err := c.base.ReadFile(ctx, place.file)
+	text, err := c.base.ReadFile(ctx, place.file, checkpoint.MaxTextBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

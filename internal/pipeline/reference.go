@@ -9,6 +9,7 @@ import (
 	"ninferkit/internal/arch"
 	"ninferkit/internal/artifact"
 	"ninferkit/internal/pipeline/plan"
+	"ninferkit/internal/pipeline/shortlist"
 	"ninferkit/recipes"
 )
 
@@ -32,6 +33,8 @@ func (c *conversion) adopt(ctx context.Context) (err error) {
 	switch {
 	case text.Proposal == nil:
 		return nil
+	case c.Proposal && c.proposalIDs != nil: // those of a finished artifact, whose head was copied from here
+		c.Proposal = false
 	case c.Proposal:
 		return fmt.Errorf("%s has a proposal head, which is copied; drop --proposal, or give --proposal=false", c.adopted.location)
 	case text.Proposal.Rows == 0:
@@ -39,28 +42,12 @@ func (c *conversion) adopt(ctx context.Context) (err error) {
 		return nil
 	}
 	if err = c.model.AddProposal(int(text.Proposal.Rows)); err == nil {
-		c.proposalIDs, err = storedProposalIDs(c.adopted.artifact, c.model)
+		c.proposalIDs, err = shortlist.Stored(c.adopted.artifact, text.Proposal.Rows, c.model.Text.Vocab)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.adopted.location, err)
 	}
 	return nil
-}
-
-func storedProposalIDs(file *format.File, m *arch.Model) ([]int32, error) {
-	values, err := file.Values(arch.ProposalTokenIDs)
-	if err != nil {
-		return nil, err
-	}
-	var ids []int32
-	seen := make([]bool, m.Text.Vocab)
-	for _, value := range values {
-		if !(value >= 0 && value < float32(len(seen))) || seen[int(value)] {
-			return nil, fmt.Errorf("its proposal head lists token %v, which is repeated or outside the vocabulary", value)
-		}
-		seen[int(value)], ids = true, append(ids, int32(value))
-	}
-	return ids, nil
 }
 
 func (c *conversion) copiesProposalFrom(source string) bool {

@@ -98,3 +98,19 @@ func TestRefusesBadImports(t *testing.T) {
 		})
 	}
 }
+
+func TestWeightsIncludeAnAdoptedProposal(t *testing.T) {
+	options := tiny(t, "qwen3_8_27b_a8", "text", "mtp")
+	options.Sources = map[string]string{"reference": referenceArtifact(t, withProposal)}
+	_, file := convert(t, options)
+	want := must(file.Values("proposal/head"))
+	weights, err := OpenWeights(t.Context(), options, make([]int32, len(want)/128))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer weights.Close()
+	got := make([]float32, len(want))
+	if err := weights.ReadValues("proposal/head", 0, got); err != nil || !slices.Equal(got, want) {
+		t.Errorf("the head is not the one that was copied: %v", err)
+	}
+}

@@ -147,10 +147,10 @@ func (c *conversion) report(layout *format.Layout, result encode.Result) (*Repor
 		r.PayloadBytes += payload
 	}
 	for _, s := range c.sources {
-		r.Sources = append(r.Sources, Source{s.name, s.location, s.commit, s.unused()})
+		r.Sources = append(r.Sources, Source{s.name, s.location, hubInput(s.hub, nil).Commit, s.unused()})
 	}
 	if s := c.statistics; s != nil {
-		r.Sources = append(r.Sources, Source{CalibrationSource, s.location, hubInput(s.hub, nil).Commit, []string{}})
+		r.Sources = append(r.Sources, Source{CalibrationSource, s.location, hubInput(s.found.Hub, nil).Commit, []string{}})
 	}
 	for _, use := range directory.Uses {
 		r.Policies = append(r.Policies, Policy{use.Parameter, use.Input, use.Policy})

@@ -71,10 +71,11 @@ func (c *conversion) loadText(ctx context.Context) error {
 	}
 	domain, err := c.checkResources(ctx)
 	errs := []error{loadErr, err}
-	switch {
+	switch drafter := c.model.DFlash2; {
 	case domain == nil:
-	case c.checkSelector(domain.Count()) != nil:
-		errs = append(errs, c.checkSelector(domain.Count()))
+	case drafter != nil && drafter.SelectorTopK > domain.Count():
+		errs = append(errs, fmt.Errorf("%s: selector_top_k is %d, but the tokenizer has only %d tokens",
+			c.Sources[drafter.Component], drafter.SelectorTopK, domain.Count()))
 	case domain.Count() > c.model.Text.Vocab:
 		errs = append(errs, fmt.Errorf("%s has %d tokens but the model's vocab_size is %d; is it this model's tokenizer?",
 			c.resources[roleTokenizer].origin, domain.Count(), c.model.Text.Vocab))
@@ -160,7 +161,7 @@ func (c *conversion) findResource(ctx context.Context, role string) (resource, e
 		}
 		return r, err
 	}
-	data, err := c.base.ReadFile(ctx, role)
+	data, err := c.base.ReadFile(ctx, role, maxBytesOf(role))
 	if !errors.Is(err, fs.ErrNotExist) {
 		return resource{data: data, origin: c.base.Path(role)}, err
 	}
@@ -179,13 +180,13 @@ func (c *conversion) findResource(ctx context.Context, role string) (resource, e
 func (c *conversion) givenResource(ctx context.Context, role, location string) (resource, error) {
 	name, builtin := strings.CutPrefix(location, builtinPrefix)
 	if !builtin || role != roleTemplate {
-		data, err := checkpoint.ReadText(location)
+		data, err := checkpoint.ReadText(location, maxBytesOf(role))
 		if !errors.Is(err, fs.ErrNotExist) {
 			return resource{data: data, origin: location}, err
 		}
 		name = strings.TrimSuffix(strings.TrimPrefix(path.Clean(strings.ReplaceAll(location, `\`, "/")), "chat_templates/"), ".jinja")
 		if role != roleTemplate || !slices.Contains(chattemplates.Names(), name) {
-			return c.hubResource(ctx, location, err)
+			return c.hubResource(ctx, role, location, err)
 		}
 		c.notef("there is no file %s, so the built-in template %s is used", location, name)
 	}
@@ -193,13 +194,20 @@ func (c *conversion) givenResource(ctx context.Context, role, location string) (
 	return resource{data: data, origin: builtinPrefix + name}, err
 }
 
-func (c *conversion) hubResource(ctx context.Context, location string, notLocal error) (resource, error) {
-	snapshot, name, err := c.repositories.findFile(ctx, location, notLocal)
+func (c *conversion) hubResource(ctx context.Context, role, location string, notLocal error) (resource, error) {
+	found, err := c.finder.OnHub(ctx, location, notLocal)
 	if err != nil {
 		return resource{}, err
 	}
-	data, err := checkpoint.OpenRemote(snapshot.ID().String(), snapshot).ReadFile(ctx, name)
-	return resource{data: data, origin: location, hub: snapshot}, err
+	data, err := checkpoint.OpenRemote(found.Hub.ID().String(), found.Hub).ReadFile(ctx, found.Name, maxBytesOf(role))
+	return resource{data: data, origin: location, hub: found.Hub}, err
+}
+
+func maxBytesOf(role string) int64 {
+	if role == roleTokenizer {
+		return checkpoint.MaxTokenizerBytes
+	}
+	return checkpoint.MaxTextBytes
 }
 
 func checkText(role string, r resource) error {

@@ -3,17 +3,17 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"ninferkit/format"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/checkpoint/hub"
 	"ninferkit/internal/checkpoint/synth"
-	"ninferkit/internal/suggest"
+	"ninferkit/internal/pipeline/locate"
 	"ninferkit/recipes"
 )
 
@@ -25,8 +25,7 @@ type source struct {
 	*checkpoint.Checkpoint
 	name     string
 	location string        // as the user gave it
-	commit   string        // of a source on the Hub
-	hub      *hub.Snapshot // likewise
+	hub      *hub.Snapshot // nil for a local source
 
 	artifact *format.File // of a source that is one; its Checkpoint has no tensors
 	entry    string       // the name of that artifact's first file
@@ -46,7 +45,9 @@ func (c *conversion) openSource(ctx context.Context, name, location string) (*so
 	} else if isArtifact(location) && name != recipes.BaseSource {
 		err = c.openArtifact(ctx, s)
 	} else if s.Checkpoint, err = checkpoint.Open(location); errors.Is(err, fs.ErrNotExist) {
-		err = c.openOnHub(ctx, s)
+		if s.hub, err = c.finder.Repository(ctx, location); err == nil {
+			s.Checkpoint = locate.Checkpoint(ctx, location, s.hub, c.dry)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -55,42 +56,47 @@ func (c *conversion) openSource(ctx context.Context, name, location string) (*so
 	return s, nil
 }
 
-func (c *conversion) openOnHub(ctx context.Context, s *source) error {
-	id, ok := hub.ParseID(s.location)
-	if !ok {
-		return fmt.Errorf("%s\nA checkpoint is a path, a Hub id ORG/NAME[@REVISION], or %sCONFIG", notLocal(s.location), synthPrefix)
+const artifactExtension = ".ninfer"
+
+func isArtifact(location string) bool {
+	if info, err := os.Stat(location); err == nil && info.IsDir() {
+		return false
 	}
-	snapshot, err := c.repositories.open(ctx, id)
+	return strings.HasSuffix(location, artifactExtension) || strings.Contains(location, artifactExtension+"@")
+}
+
+// openArtifact opens a source that is an artifact, on disk or on the Hub.
+func (c *conversion) openArtifact(ctx context.Context, s *source) error {
+	found := locate.File{Name: filepath.Base(s.location)}
+	_, err := os.Stat(s.location)
+	if err == nil {
+		s.Checkpoint, err = checkpoint.Open(filepath.Dir(s.location))
+	} else if found, err = c.finder.OnHub(ctx, s.location, err); err == nil {
+		s.Checkpoint = locate.Checkpoint(ctx, found.Hub.ID().String(), found.Hub, c.dry)
+	}
 	if err != nil {
-		return notOnHub(s.location, err)
+		return err
 	}
-	s.Checkpoint, s.commit, s.hub = checkpoint.OpenRemote(s.location, snapshot), snapshot.Commit, snapshot
-	if c.dry {
-		s.Checkpoint = checkpoint.OpenStore(s.location, &headerStore{ctx: ctx, snapshot: snapshot})
+	s.hub, s.entry = found.Hub, found.Name
+	if s.artifact, err = s.OpenArtifact(ctx, s.entry); err != nil {
+		return errors.Join(err, s.Close())
 	}
 	return nil
 }
 
-func notLocal(location string) string {
-	return fmt.Sprintf("there is no file or folder %s%s", location, nearestPath(location))
+// sourceNamed returns a source, which it opens on first use.
+func (c *conversion) sourceNamed(ctx context.Context, name string) (*source, error) {
+	if s := c.opened(name); s != nil {
+		return s, nil
+	}
+	return c.openSource(ctx, name, c.Sources[name])
 }
 
-func notOnHub(location string, err error) error {
-	return fmt.Errorf("%s\nTried as a Hub id: %w", notLocal(location), err)
-}
-
-// nearestPath suggests a neighbour of a path that does not exist.
-func nearestPath(path string) string {
-	dir, name := filepath.Split(strings.TrimRight(path, `/\`))
-	entries, _ := os.ReadDir(filepath.Clean(dir)) // no folder, no suggestion
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
+func (c *conversion) opened(name string) *source {
+	if i := slices.IndexFunc(c.sources, func(s *source) bool { return s.name == name }); i >= 0 {
+		return c.sources[i]
 	}
-	if nearest, ok := suggest.Nearest(name, names); ok {
-		return fmt.Sprintf("; did you mean %s?", dir+nearest)
-	}
-	return ""
+	return nil
 }
 
 // unused returns the names of the tensors that nothing was taken from.
@@ -102,4 +108,16 @@ func (s *source) unused() []string {
 		}
 	}
 	return names
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil {
+		return full
+	}
+	return path
 }

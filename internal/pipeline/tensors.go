@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/pipeline/plan"
+	"ninferkit/internal/pipeline/take"
 	"ninferkit/recipes"
 )
 
@@ -125,6 +127,27 @@ func (c *conversion) findInCheckpoint(ctx context.Context, s *source, needs []ne
 		}
 	}
 	return append(errs, c.account(s, errors.Join(errs...) == nil)...)
+}
+
+func (c *conversion) findInArtifact(s *source, needs []need, found supplies) (errs []error) {
+	index := artifact.NewIndex(s.artifact.Directory())
+	for _, n := range needs {
+		from := arch.Source{Tensor: arch.Tensor{Name: n.Name, Shape: n.Shape}}
+		if n.Source.Shortlist && !c.copiesProposalFrom(s.name) {
+			from = arch.Source{Tensor: arch.Tensor{Name: "text/output_head", Shape: n.Source.Shape}, Shortlist: true}
+		}
+		var weight *checkpoint.Weight
+		err := index.CheckBinding(arch.Parameter{Name: from.Name, Shape: from.Shape, Direct: n.Direct})
+		if err == nil {
+			weight, err = take.Stored(s.artifact, index.Pieces(from.Name), from.Tensor)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", s.location, err))
+			continue
+		}
+		found[plan.Origin{Source: s.name, Parameter: n.Name}], s.used[from.Name] = supply{weight, from, s}, true
+	}
+	return errs
 }
 
 // A lookup is one tensor and the parameters that come from it.

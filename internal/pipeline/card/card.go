@@ -64,27 +64,6 @@ type Notice struct{ Name, Text string }
 // A Recipe has YAML unless it is built in.
 type Recipe struct{ Name, Description, YAML string }
 
-var frontMatter = regexp.MustCompile(`(?s)^\x{feff}?---[ \t]*\r?\n(.*?)\r?\n---`)
-
-// licenceLine finds the licence's keys line by line. A stranger's YAML is not
-// worth parsing whole for three scalars.
-var licenceLine = regexp.MustCompile(`(?m)^(license|license_name|license_link):\s*(?:- +|\[)?["']?([\w(][^\r\n"'\]<>|]*)`)
-
-// ReadLicence returns the licence that a README declares, or the zero Licence.
-func ReadLicence(readme []byte) (l Licence) {
-	match := frontMatter.FindSubmatch(readme)
-	if match == nil {
-		return l
-	}
-	fields := map[string]*string{"license": &l.ID, "license_name": &l.Name, "license_link": &l.Link}
-	for _, line := range licenceLine.FindAllSubmatch(match[1], -1) {
-		if value, _, _ := strings.Cut(string(line[2]), " #"); !strings.HasSuffix(value, ":") && !strings.Contains(value, ": ") {
-			*fields[string(line[1])] = strings.TrimSpace(value)
-		}
-	}
-	return l
-}
-
 //go:embed README.md.tmpl
 var readmeText string
 

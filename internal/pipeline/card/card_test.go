@@ -1,6 +1,10 @@
 package card
 
-import "testing"
+import (
+	"slices"
+	"strings"
+	"testing"
+)
 
 func TestReadLicence(t *testing.T) {
 	tests := []struct {
@@ -16,7 +20,7 @@ func TestReadLicence(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			if got := ReadLicence([]byte(tt.readme)); got != tt.want {
+			if got := readLicence([]byte(tt.readme)); got != tt.want {
 				t.Errorf("got %+v, want %+v", got, tt.want)
 			}
 		})
@@ -28,4 +32,21 @@ func TestCommandQuotesForAShell(t *testing.T) {
 	if want := "```sh\nconvert --name 'Bob'\\''s $HOME' \\\n  --out a.ninfer\n```"; got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
+}
+
+// FuzzLicence wants a stranger's README to give the card's front matter nothing but its three scalars.
+func FuzzLicence(f *testing.F) {
+	f.Add("---\nlicense: other\nlicense_name: 'a b'\nlicense_link: https://example.org/a#b\n---")
+	f.Fuzz(func(t *testing.T, readme string) {
+		c := Card{Sources: []Source{{Licence: readLicence([]byte(readme))}}}
+		text, err := c.metadata()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for line := range strings.Lines(string(text)) {
+			if key, _, _ := strings.Cut(line, ":"); !slices.Contains([]string{"license", "license_name", "license_link", "pipeline_tag", "tags", "- ninfer\n"}, key) {
+				t.Errorf("the front matter is\n%s", text)
+			}
+		}
+	})
 }

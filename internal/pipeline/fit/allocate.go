@@ -6,6 +6,8 @@
 package fit
 
 import (
+	"cmp"
+	"container/heap"
 	"slices"
 
 	"ninferkit/format/quant"
@@ -33,26 +35,59 @@ type Option struct {
 // keeps taking the step that removes the most harm for each byte until none fits
 // into so many spare bytes.
 func Allocate(units []Unit, spare int64) []Option {
-	chosen := make([]Option, len(units))
+	chosen, queue := make([]Option, len(units)), new(steps)
+	offer := func(unit int) {
+		if s := bestStep(units[unit], chosen[unit], spare); s.gain > 0 {
+			s.unit = unit
+			heap.Push(queue, s)
+		}
+	}
 	for i, u := range units {
 		chosen[i] = u.Options[0]
+		offer(i)
 	}
-	for {
-		unit, step, bestGain := -1, Option{}, 0.0
-		for i, u := range units {
-			for _, o := range u.Options {
-				if extra := o.Bytes - chosen[i].Bytes; extra > 0 && extra <= spare {
-					if gain := (chosen[i].Harm - o.Harm) / float64(extra); gain > bestGain {
-						unit, step, bestGain = i, o, gain
-					}
-				}
+	// A step that no longer fits only hides a worse one of its unit.
+	for queue.Len() > 0 {
+		s := heap.Pop(queue).(step)
+		if extra := s.Bytes - chosen[s.unit].Bytes; extra <= spare {
+			spare, chosen[s.unit] = spare-extra, s.Option
+		}
+		offer(s.unit)
+	}
+	return chosen
+}
+
+// A step gives a unit a larger option.
+type step struct {
+	Option
+	unit int
+	gain float64 // in harm for each byte
+}
+
+func bestStep(u Unit, from Option, spare int64) (best step) {
+	for _, o := range u.Options {
+		if extra := o.Bytes - from.Bytes; extra > 0 && extra <= spare {
+			if gain := (from.Harm - o.Harm) / float64(extra); gain > best.gain {
+				best = step{Option: o, gain: gain}
 			}
 		}
-		if unit < 0 {
-			return chosen
-		}
-		spare, chosen[unit] = spare-(step.Bytes-chosen[unit].Bytes), step
 	}
+	return best
+}
+
+// steps is a heap with the greatest gain on top, and among equals the first unit.
+type steps []step
+
+func (s steps) Len() int { return len(s) }
+func (s steps) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(s[j].gain, s[i].gain), s[i].unit-s[j].unit) < 0
+}
+func (s steps) Swap(i, j int) { s[i], s[j] = s[j], s[i] }
+func (s *steps) Push(x any)   { *s = append(*s, x.(step)) }
+
+func (s *steps) Pop() (last any) {
+	*s, last = (*s)[:len(*s)-1], (*s)[len(*s)-1]
+	return last
 }
 
 // Keep drops the options whose format is not listed.

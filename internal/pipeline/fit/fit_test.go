@@ -1,10 +1,12 @@
 package fit
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"ninferkit/format/quant"
+	"ninferkit/internal/fixture/budget"
 	"ninferkit/recipes"
 )
 
@@ -62,4 +64,35 @@ func TestEnergyWeightsTheError(t *testing.T) {
 			t.Errorf("with energy %v: got %v, %v; want %v", energy, got, err, want)
 		}
 	}
+}
+
+func randomUnits(count int) (units []Unit) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range count {
+		size, harm := 1+random.Int64N(100), random.Float64()
+		units = append(units, Unit{Options: []Option{{quant.Q4, 4 * size, harm}, {quant.Q5, 5 * size, harm / 4}, {quant.Q8, 8 * size, harm / 256}}})
+	}
+	return units
+}
+
+func TestAllocateSpendsAllThatCanBeSpent(t *testing.T) {
+	units := randomUnits(50)
+	for spare := int64(0); spare < 12_000; spare += 97 {
+		chosen, left := Allocate(units, spare), spare
+		for i, o := range chosen {
+			left -= o.Bytes - units[i].Options[0].Bytes
+		}
+		for i, u := range units {
+			if left < 0 || slices.ContainsFunc(u.Options, func(o Option) bool { return o.Bytes > chosen[i].Bytes && o.Bytes-chosen[i].Bytes <= left }) {
+				t.Fatalf("of %d bytes %d are left, and unit %d has %v of %v", spare, left, i, chosen[i], u.Options)
+			}
+		}
+	}
+}
+
+func BenchmarkScaleAllocate(b *testing.B) {
+	budget.Scale(b, func(scale int) func() {
+		units := randomUnits(300 * scale)
+		return func() { Allocate(units, int64(100*len(units))) }
+	})
 }

@@ -60,7 +60,6 @@ func Parse(text []byte) (*Lock, error) {
 	var header struct {
 		Version int `json:"lock_version"`
 	}
-	text = []byte(strings.TrimPrefix(string(text), "\ufeff"))
 	switch err := json.Unmarshal(text, &header); {
 	case err != nil:
 		return nil, fmt.Errorf("not a lock file: %w", err)

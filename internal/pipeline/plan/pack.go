@@ -10,6 +10,12 @@ import (
 	"ninferkit/recipes"
 )
 
+// maxColumns bounds a worker's memory, since a quantized row is never cut.
+const maxColumns = 1 << 20
+
+// maxFaults is enough to show what all the layers have in common.
+const maxFaults = 20
+
 // An entry is a parameter, the choice made for it, and where it has been put.
 type entry struct {
 	arch.Parameter
@@ -76,6 +82,10 @@ func (p *packer) pack(fusable [][]string) error {
 			errs = append(errs, p.add([]piece{{e, selection}}, nil))
 		}
 	}
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	if more := len(errs) - maxFaults; more > 0 {
+		errs = append(errs[:maxFaults], fmt.Errorf("%d more objects cannot be made", more))
+	}
 	return errors.Join(errs...)
 }
 
@@ -107,6 +117,10 @@ func (p *packer) add(pieces []piece, shape []int64) error {
 	shape, err := objectShape(pieces, shape)
 	if err != nil {
 		return err
+	}
+	if cols := shape[len(shape)-1]; pieces[0].Format.GroupSize() > 0 && cols > maxColumns {
+		return fmt.Errorf("%s would have quantized rows of %d values, and at most %d are encoded at once; leave it bf16, or give a group another shape",
+			pieces[0].Name, cols, maxColumns)
 	}
 	object, err := format.NewTensor(fmt.Sprintf("weight/%06d", len(p.weights)), pieces[0].Format, shape)
 	if err != nil {

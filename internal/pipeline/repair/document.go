@@ -40,6 +40,9 @@ func (d *document) scan(decoder *json.Decoder, prefix string) error {
 			return err
 		}
 		name := prefix + fmt.Sprint(key)
+		if len(d.members) == maxMembers {
+			return fmt.Errorf("it has more than %d members", maxMembers)
+		}
 		var size measure
 		if name == "model" {
 			err = d.scan(decoder, "model.")
@@ -47,7 +50,7 @@ func (d *document) scan(decoder *json.Decoder, prefix string) error {
 			d.members[name] = span{decoder.InputOffset() - int64(size), decoder.InputOffset()}
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%.80s: %w", name, err)
 		}
 	}
 	_, err := decoder.Token()
@@ -65,7 +68,9 @@ func (m *measure) UnmarshalJSON(text []byte) error {
 // get parses one member, and reports whether the document has it.
 func (d *document) get(name string) (value any, present bool, err error) {
 	at, present := d.members[name]
-	if present {
+	if at.end-at.begin > maxMemberBytes {
+		return nil, true, fmt.Errorf("it is longer than %d MiB", maxMemberBytes>>20)
+	} else if present {
 		value, err = ordered.Parse(d.text[at.begin:at.end])
 	}
 	return value, present, err

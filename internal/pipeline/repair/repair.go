@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"ninferkit/internal/arch"
 	"ninferkit/internal/ordered"
@@ -30,6 +31,12 @@ const (
 const (
 	endOfTurn = "<|im_end|>"
 	endOfText = "<|endoftext|>"
+)
+
+const (
+	maxFaults      = 20      // told of one file
+	maxMemberBytes = 8 << 20 // of a member of tokenizer.json other than its vocabulary and merges
+	maxMembers     = 1 << 10 // of tokenizer.json and its model
 )
 
 // A File is one resource.
@@ -54,18 +61,19 @@ type checker struct {
 	Result
 	files  map[string]File
 	faults []error
+	said   map[string]int // faults by role
 }
 
 // Qwen35 checks files, which are keyed by role, and replaces those that it
 // mends. Absent roles are passed over, so that one call finds all the faults of
 // the rest. Vision is nil for a model without that component.
 func Qwen35(files map[string]File, vision *arch.Vision) (Result, error) {
-	c := &checker{files: files}
+	c := &checker{files: files, said: map[string]int{}}
 	for _, role := range []string{Tokenizer, TokenizerConfig, Template, Generation, Images, Videos} {
 		// Git on Windows does this to text files. No JSON string can hold the pair,
-		// and Jinja reads it as one line feed.
+		// and Jinja reads it, like a carriage return alone, as one line feed.
 		if data := files[role].Data; bytes.Contains(data, []byte("\r\n")) {
-			c.store(role, bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
+			c.store(role, []byte(lineFeeds.Replace(string(data))))
 			c.changef(role, "changed the line endings from CRLF to LF")
 		}
 	}
@@ -78,6 +86,8 @@ func Qwen35(files map[string]File, vision *arch.Vision) (Result, error) {
 	}
 	return c.Result, errors.Join(c.faults...)
 }
+
+var lineFeeds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 func (c *checker) store(role string, data []byte) {
 	c.files[role] = File{data, c.files[role].Origin}
@@ -92,13 +102,17 @@ func (c *checker) warnf(format string, args ...any) {
 }
 
 func (c *checker) faultf(role, format string, args ...any) {
-	c.faults = append(c.faults, fmt.Errorf("%s: %s; fix it, or replace it with --resource %s=PATH",
-		c.files[role].Origin, fmt.Sprintf(format, args...), role))
+	if c.said[role]++; c.said[role] <= maxFaults {
+		c.faults = append(c.faults, fmt.Errorf("%s: %s; fix it, or replace it with --resource %s=PATH",
+			c.files[role].Origin, fmt.Sprintf(format, args...), role))
+	}
 }
 
 // refuse records that a field has a value that the engine does not take.
 func (c *checker) refuse(role, field string, got any, want string) {
-	c.faultf(role, "%s must be %s, not %s", field, want, spell(got))
+	if c.said[role] < maxFaults {
+		c.faultf(role, "%s must be %s, not %s", field, want, spell(got))
+	}
 }
 
 var indented = ordered.Style{Indent: "  ", KeySeparator: ": "}

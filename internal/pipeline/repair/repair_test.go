@@ -20,7 +20,7 @@ import (
 var vision = &arch.Vision{Patch: 16, TemporalPatch: 2, Merge: 2}
 
 // official returns resources in the form of the official checkpoints.
-func official(t *testing.T) map[string]File {
+func official(t testing.TB) map[string]File {
 	files := map[string]File{}
 	for _, role := range []string{Tokenizer, TokenizerConfig, Template, Generation, Images, Videos} {
 		data, err := os.ReadFile(fixture.Path(t, "models", "tiny-dense", role))

@@ -1,79 +1,20 @@
-package pipeline
+package take
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"ninferkit/format"
 	"ninferkit/format/quant"
 	"ninferkit/internal/arch"
 	"ninferkit/internal/artifact"
 	"ninferkit/internal/checkpoint"
-	"ninferkit/internal/pipeline/plan"
 )
-
-const artifactExtension = ".ninfer"
-
-func isArtifact(location string) bool {
-	if info, err := os.Stat(location); err == nil && info.IsDir() {
-		return false
-	}
-	return strings.HasSuffix(location, artifactExtension) || strings.Contains(location, artifactExtension+"@")
-}
-
-// openArtifact opens a source that is an artifact, on disk or on the Hub.
-func (c *conversion) openArtifact(ctx context.Context, s *source) error {
-	name := filepath.Base(s.location)
-	_, err := os.Stat(s.location)
-	if err == nil {
-		s.Checkpoint, err = checkpoint.Open(filepath.Dir(s.location))
-	} else if s.hub, name, err = c.repositories.findFile(ctx, s.location, err); err == nil {
-		label := s.hub.ID().String()
-		s.Checkpoint, s.commit = checkpoint.OpenRemote(label, s.hub), s.hub.Commit
-		if c.dry {
-			s.Checkpoint = checkpoint.OpenStore(label, &headerStore{ctx: ctx, snapshot: s.hub})
-		}
-	}
-	if err != nil {
-		return err
-	}
-	s.entry = name
-	if s.artifact, err = s.OpenArtifact(ctx, name); err != nil {
-		return errors.Join(err, s.Close())
-	}
-	return nil
-}
-
-func (c *conversion) findInArtifact(s *source, needs []need, found supplies) (errs []error) {
-	index := artifact.NewIndex(s.artifact.Directory())
-	for _, n := range needs {
-		from := arch.Source{Tensor: arch.Tensor{Name: n.Name, Shape: n.Shape}}
-		if n.Source.Shortlist && !c.copiesProposalFrom(s.name) {
-			from = arch.Source{Tensor: arch.Tensor{Name: "text/output_head", Shape: n.Source.Shape}, Shortlist: true}
-		}
-		var weight *checkpoint.Weight
-		err := index.CheckBinding(arch.Parameter{Name: from.Name, Shape: from.Shape, Direct: n.Direct})
-		if err == nil {
-			weight, err = storedWeight(s.artifact, index.Pieces(from.Name), from.Tensor)
-		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", s.location, err))
-			continue
-		}
-		found[plan.Origin{Source: s.name, Parameter: n.Name}], s.used[from.Name] = supply{weight, from, s}, true
-	}
-	return errs
-}
 
 var directTypes = map[quant.Format]quant.DType{quant.BF16: quant.DTypeBF16, quant.FP32: quant.DTypeF32, quant.Int32: quant.DTypeI32}
 
-// storedWeight presents an artifact's parameter as if it were a checkpoint's tensor.
-func storedWeight(file *format.File, pieces []artifact.Piece, t arch.Tensor) (*checkpoint.Weight, error) {
+// Stored presents an artifact's parameter as if it were a checkpoint's tensor.
+func Stored(file *format.File, pieces []artifact.Piece, t arch.Tensor) (*checkpoint.Weight, error) {
 	first, cols := pieces[0].Format, t.Shape[len(t.Shape)-1]
 	uniform, wholeRows := true, len(t.Shape) == 2
 	var values []*io.SectionReader

@@ -1,4 +1,4 @@
-package pipeline
+package take
 
 import (
 	"bytes"
@@ -7,62 +7,7 @@ import (
 	"sort"
 
 	"ninferkit/internal/arch"
-	"ninferkit/internal/checkpoint"
 )
-
-// A view is some of a tensor's values, with a label that says which. The
-// labels are spelled as in NInfer's reports.
-type view struct {
-	data    *io.SectionReader
-	encoded *checkpoint.Encoded // the same rows as stored words, if there are any
-	label   string
-}
-
-// take returns the values that a parameter takes from its tensor.
-func take(s supply, shortlist []int32) (view, error) {
-	from := s.from
-	v := view{s.Values, s.Encoded, s.source.location + ":" + s.Name}
-	rows, valueBytes := from.Rows(), int64(s.DType.Size())
-	if len(from.Shape) != 2 && s.source.artifact == nil {
-		begin, end := int64(0), v.data.Size()
-		if len(from.Spans) == 1 {
-			rowBytes := end / rows
-			begin, end, from.Spans = from.Spans[0].Begin*rowBytes, from.Spans[0].End*rowBytes, nil
-		}
-		v = view{data: io.NewSectionReader(v.data, begin, end-begin), label: fmt.Sprintf("%s[%d:%d]", v.label, begin/valueBytes, end/valueBytes)}
-	}
-	switch {
-	case from.Transposed:
-		data, err := transpose(v.data, rows, valueBytes)
-		return view{data: data, label: fmt.Sprintf("transpose(%s,(2, 0, 1))", v.label)}, err
-	case from.Shortlist:
-		taken := v.rows(rows, spansOf(shortlist))
-		taken.label = rowsLabel(v.label, len(shortlist), int64(len(shortlist)))
-		return taken, nil
-	case len(from.Spans) > 0:
-		return v.rows(rows, from.Spans), nil
-	}
-	return v, nil
-}
-
-// rows returns runs of a view that has total rows.
-func (v view) rows(total int64, spans []arch.Span) view {
-	taken := view{data: gather(v.data, total, spans)}
-	taken.label = rowsLabel(v.label, len(spans), taken.data.Size()/(v.data.Size()/total))
-	if v.encoded != nil {
-		taken.encoded = new(*v.encoded)
-		for _, plane := range taken.encoded.Planes() {
-			if *plane != nil {
-				*plane = gather(*plane, total, spans)
-			}
-		}
-	}
-	return taken
-}
-
-func rowsLabel(label string, spans int, rows int64) string {
-	return fmt.Sprintf("rows(%s, %d spans, %d rows)", label, spans, rows)
-}
 
 // gather returns runs of data's rows, of which there are total, one after another.
 func gather(data *io.SectionReader, total int64, spans []arch.Span) *io.SectionReader {
