@@ -163,7 +163,7 @@ func (b *builder) impossible(alternatives []conjunction, depth int) bool {
 func (b *builder) needsImpossibleProperty(c conjunction, depth int) bool {
 	for _, s := range c {
 		for _, name := range s.required {
-			if b.budget.spend(len(c)); b.impossible(b.alternatives(c.property(name)), depth) {
+			if b.budget.spend(len(c) * (1 + len(name)/64)); b.impossible(b.alternatives(c.property(name)), depth) {
 				return true
 			}
 		}
@@ -227,7 +227,7 @@ func (b *builder) identity(value any) (key string) {
 	case json.Number:
 		exact, ok := rational(value)
 		if !ok {
-			refuse("", "", "the constant %.40s has too many digits", value)
+			refuse("", "", "the constant %.40s has too many digits; the limit is %d", value, maxDigits)
 		}
 		key = exact.RatString()
 	case []any:

@@ -1,6 +1,8 @@
 package grammar
 
 import (
+	"errors"
+	"io"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -127,35 +129,49 @@ func checkTexts(t *testing.T, g *Grammar, thinking, want bool, texts ...string) 
 // babble plays a model that knows nothing. It leans to tokens that close things, so as to finish.
 func babble(t *testing.T, m *Matcher, random *rand.Rand) (ids []int32, text string) {
 	t.Helper()
-	for mask := smallTokens.newMask(); len(ids) < 20_000; {
+	ids, text, ended := babbleUpTo(20_000, m, random)
+	if !ended {
+		t.Fatalf("no end to %.300q", text)
+	}
+	return ids, text
+}
+
+func babbleUpTo(limit int, m *Matcher, random *rand.Rand) (ids []int32, text string, ended bool) {
+	for mask := smallTokens.newMask(); len(ids) < limit; {
 		m.Mask(nil, mask)
 		choices := members(mask)
-		closers := slices.DeleteFunc(slices.Clone(choices), func(id int32) bool {
-			return !strings.ContainsAny(smallTokens.texts[id], "\"]},@/>\n")
-		})
-		if len(closers) > 0 && random.IntN(4) == 0 {
-			choices = closers
+		if random.IntN(4) == 0 {
+			closers := slices.DeleteFunc(slices.Clone(choices), func(id int32) bool {
+				return !strings.ContainsAny(smallTokens.texts[id], "\"]},@/>\n")
+			})
+			if len(closers) > 0 {
+				choices = closers
+			}
 		}
 		id := choices[random.IntN(len(choices))]
 		if id == stopToken {
-			return ids, text
+			return ids, text, true
 		}
 		m.Accept(id)
 		ids, text = append(ids, id), text+smallTokens.texts[id]
 	}
-	t.Fatalf("no end to %.300q", text)
-	return nil, ""
+	return ids, text, false
 }
 
-// validator returns an outside judge of a schema, with formats asserted.
-func validator(t *testing.T, schema string) *jsonschema.Schema {
-	t.Helper()
+// newJudge returns an outside judge of a schema, with formats asserted. It loads no other document.
+func newJudge(schema string) (*jsonschema.Schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat = true
+	compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.ErrUnsupported }
 	if err := compiler.AddResource("schema.json", strings.NewReader(schema)); err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
-	judge, err := compiler.Compile("schema.json")
+	return compiler.Compile("schema.json")
+}
+
+func validator(t *testing.T, schema string) *jsonschema.Schema {
+	t.Helper()
+	judge, err := newJudge(schema)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,10 @@ type jsonWriter struct{ *terms }
 // A marks value is a set of small numbers that can be part of a key.
 type marks string
 
+// maxUnordered bounds the things that may come in any order, each once. Every
+// step through them makes a set of marks for each that is left.
+const maxUnordered = 1024
+
 func (m marks) has(i int) bool { return i/8 < len(m) && m[i/8]>>(i%8)&1 != 0 }
 
 func (m marks) with(i int) marks {

@@ -93,18 +93,17 @@ func (k keyword) readExclusive(side int) {
 }
 
 func (k keyword) readContainer() bool {
-	_, tuple := k.sibling("items").([]any) // prefixItems, as drafts up to 2019 spell it
 	switch s := k.schema; k.name {
 	case "prefixItems":
 		s.prefix = k.schemas()
 	case "items":
-		if tuple {
+		if _, tuple := k.value.([]any); tuple { // prefixItems, as drafts up to 2019 spell it
 			s.prefix = k.schemas()
 		} else {
 			s.item = k.subschema()
 		}
 	case "additionalItems":
-		if tuple {
+		if _, tuple := k.sibling("items").([]any); tuple {
 			s.item = k.subschema()
 		}
 	case "minItems":
@@ -166,7 +165,7 @@ func (k keyword) types() (types typeSet) {
 func (k keyword) number() *big.Rat {
 	value, ok := rational(as[json.Number](k, k.value, "a number"))
 	if !ok {
-		k.refuse("has too many digits")
+		k.refuse("has too many digits; the limit is %d", maxDigits)
 	}
 	return value
 }

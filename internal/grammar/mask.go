@@ -26,6 +26,10 @@ func (g *Grammar) writeMask(state *term, allowed []uint32) {
 			state.mask = g.findMask(state)
 		}
 		m = state.mask
+	} else if g.terms.dropped {
+		// The token may have been allowed by a reading that was kept before the caches
+		// were trimmed, and not after. Stopping would pass half an answer off as whole.
+		m.ids = nil
 	}
 	clear(allowed[copy(allowed, m.bits):])
 	allow(allowed, m.ids...)
@@ -82,7 +86,7 @@ func (g *Grammar) walk(state *term, t *trie) []int32 {
 	limit := ts.derived + maxMaskWork
 	for i := 0; i < len(t.nodes); {
 		node := &t.nodes[i]
-		next := ts.derive(states[node.depth], node.char)
+		next := ts.read(states[node.depth], node.char)
 		if next != nil {
 			for j := node.from; j < node.to; j++ { // mostly none or one, for which a copy is slow
 				ids = append(ids, t.ids[j])

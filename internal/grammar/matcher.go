@@ -37,8 +37,9 @@ type Matcher struct {
 }
 
 // Mask sets bit id%32 of allowed[id/32] for each token that may follow those
-// accepted and then the drafts, and clears the other bits. It always allows some
-// token: after one that was not allowed, a stop token. It returns true.
+// accepted and then the drafts, and clears the other bits. After a token that was
+// not allowed it allows only to stop, or nothing if the grammar has reached
+// maxReadings. It returns true.
 func (m *Matcher) Mask(drafts []int32, allowed []uint32) bool {
 	g := m.grammar
 	g.mu.Lock()
@@ -62,7 +63,7 @@ func (m *Matcher) Accept(token int32) {
 func (g *Grammar) advance(state *term, token int32) *term {
 	text := g.vocabulary.tokens.Bytes(token)
 	for i := 0; i < len(text) && state != nil; i++ {
-		state = g.terms.derive(state, text[i])
+		state = g.terms.read(state, text[i])
 	}
 	return state
 }

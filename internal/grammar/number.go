@@ -17,11 +17,13 @@ var (
 	decimalNumbers = lazily(`^(?!-0(?:\.0*)?$)(?=-?(?:\d+|[\d.]{1,16})$)-?(?:0|[1-9]\d{0,18})(?:\.\d+)?$`)
 )
 
+// maxDigits bounds the length of a number in a schema, and its exponent.
+const maxDigits = 400
+
 const numberChars = "-.0123456789"
 
 // rational returns the exact value of a number, unless that could take much memory.
 func rational(n json.Number) (*big.Rat, bool) {
-	const maxDigits = 400
 	_, exponent, _ := strings.Cut(strings.ToLower(string(n)), "e")
 	if power, err := strconv.Atoi(cmp.Or(exponent, "0")); err != nil || power > maxDigits || power < -maxDigits || len(n) > maxDigits {
 		return nil, false

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -105,9 +106,14 @@ func respell(pattern string, inClass bool) (from, to string) {
 	return pattern[:1], pattern[:1]
 }
 
+var ignoresCase = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+
 func compileRegexp(b *budget, pattern string) (dfa, error) {
 	b.spend(len(pattern) + 500*strings.Count(strings.ToLower(pattern), `\p`))
-	tree, err := syntax.Parse(toGoSyntax(pattern), syntax.Perl)
+	if pattern = toGoSyntax(pattern); ignoresCase.MatchString(pattern) {
+		b.spend(20_000 * strings.Count(pattern, "-")) // the parser folds a range one character at a time
+	}
+	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
 		return nil, fmt.Errorf("back-references and most lookarounds are not supported (%w)", err)
 	}

@@ -46,10 +46,10 @@ func (b *builder) stringRule(c conjunction, bare bool) *textRule {
 	if bare {
 		within = bareText()
 	}
-	key := fmt.Sprint("string", bare, length)
+	key := fmt.Append(nil, "string", bare, length)
 	for _, s := range c {
 		if s.pattern != "" || s.format != "" {
-			key += fmt.Sprintf("%q%q", s.pattern, s.format)
+			key = fmt.Appendf(key, "%q%q", s.pattern, s.format)
 		}
 	}
 	return b.rule(key, func() *textRule {
@@ -60,12 +60,12 @@ func (b *builder) stringRule(c conjunction, bare bool) *textRule {
 func (b *builder) numberRule(c conjunction) *textRule {
 	fractions, bounds := c.types()&typeFraction != 0, c.bounds()
 	stepped := slices.DeleteFunc(slices.Clone(c), func(s *schema) bool { return s.multipleOf == nil })
-	key := fmt.Sprint("number", fractions)
+	key := fmt.Append(nil, "number", fractions)
 	for _, bound := range bounds {
-		key += fmt.Sprint(" ", bound.value, bound.side, bound.exclusive)
+		key = fmt.Append(key, " ", bound.value, bound.side, bound.exclusive)
 	}
 	for _, s := range stepped {
-		key += " step " + s.multipleOf.String()
+		key = fmt.Append(key, " step ", s.multipleOf)
 	}
 	return b.rule(key, func() *textRule {
 		d := anyInteger()
@@ -89,12 +89,12 @@ func (b *builder) numberRule(c conjunction) *textRule {
 }
 
 // rule lets values with the same keywords share a rule.
-func (b *builder) rule(key string, build func() *textRule) *textRule {
+func (b *builder) rule(key []byte, build func() *textRule) *textRule {
 	b.budget.spend(len(key))
-	r, known := b.rules[key]
+	r, known := b.rules[string(key)]
 	if !known {
 		r = build()
-		b.rules[key] = r
+		b.rules[string(key)] = r
 	}
 	return r
 }
@@ -117,6 +117,7 @@ func (b *builder) satisfies(c conjunction, value any) bool {
 		return length >= bounds.least && length <= bounds.most && b.stringAutomaton(c, oneOfWords(b.budget, []string{value})).matches(value)
 	case json.Number:
 		exact, _ := rational(value)
+		b.budget.spend(len(c) * (8 + (exact.Num().BitLen()+exact.Denom().BitLen())/8))
 		return !slices.ContainsFunc(c.bounds(), func(b bound) bool { return !b.holds(exact.Cmp(b.value)) }) &&
 			!slices.ContainsFunc(c, func(s *schema) bool { return s.multipleOf != nil && !new(big.Rat).Quo(exact, s.multipleOf).IsInt() })
 	}

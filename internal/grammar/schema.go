@@ -127,7 +127,9 @@ func (r *reader) find(pointer string) (value any, found, rebased bool) {
 		if !found {
 			return nil, false, false
 		}
-		if id, ok := member(value, "$id").(string); ok && !strings.HasPrefix(id, "#") {
+		object, _ := value.(ordered.Object)
+		r.budget.spend(len(object) / 8)
+		if id, ok := member(object, "$id").(string); ok && !strings.HasPrefix(id, "#") {
 			rebased = true
 		}
 	}

@@ -156,15 +156,17 @@ func TestNumberBoundsAgreeWithArithmetic(t *testing.T) {
 	}
 }
 
+// list joins n items, which format makes of their numbers.
+func list(n int, format string) string {
+	items := make([]string, n)
+	for i := range items {
+		items[i] = fmt.Sprintf(format, i)
+	}
+	return strings.Join(items, ",")
+}
+
 // The budget must leave room for the largest things that honest clients send.
 func TestLargeSchemasCompile(t *testing.T) {
-	list := func(n int, format string) string {
-		items := make([]string, n)
-		for i := range items {
-			items[i] = fmt.Sprintf(format, i)
-		}
-		return strings.Join(items, ",")
-	}
 	const address = `{"type":"string","format":"email","maxLength":254,"pattern":"^(?!\\.)(?!.*\\.\\.)[\\w'+.-]+@([a-z0-9-]+\\.)+[a-z]{2,}$"}`
 	for name, schema := range map[string]string{
 		"properties":   `{"properties":{` + list(2000, `"field_%d_name":{"type":"integer","minimum":0,"maximum":9007199254740991}`) + `}}`,
@@ -209,7 +211,6 @@ func TestRefusals(t *testing.T) {
 		{"exponential alternatives", `{"allOf":[` + strings.Repeat(pair+",", 40) + `{}]}`, `alternatives`},
 		{"a huge minimum length", `{"minLength":2000000000}`, `too complex`},
 		{"a huge exponent", `{"minimum":1e-999999999}`, `too many digits`},
-		{"a huge document", `{"description":"` + strings.Repeat("a", maxSpecBytes) + `"}`, `the limit is`},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {

@@ -150,6 +150,9 @@ func (b *builder) array(c conjunction) *arrayShape {
 		if !finite || a.prefix != nil {
 			refuse(path, "uniqueItems", "is supported only where the items come from an enum")
 		}
+		if len(values) > maxUnordered {
+			refuse(path, "uniqueItems", "is supported for an enum of up to %d values", maxUnordered)
+		}
 		a.unique, a.most = true, min(a.most, len(values))
 		a.rest = &shape{constants: values, possible: len(values) > 0}
 	}
@@ -173,6 +176,7 @@ func (b *builder) object(c conjunction) *objectShape {
 	keys := b.alternatives(c.each(func(s *schema) *schema { return s.keys }))
 	names, required := b.propertyNames(c)
 	for _, name := range names {
+		b.budget.spend(64 + len(keys) + len(c)*len(name)/4) // also for the terms that will spell it
 		p := property{name: name, value: new(shape), required: required[name]}
 		if slices.ContainsFunc(keys, func(key conjunction) bool { return b.allowsKey(key, name) }) {
 			p.value = b.shape(c.property(name))

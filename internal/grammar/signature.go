@@ -56,18 +56,22 @@ func signatures(work *budget, spec Spec) (all []*signature) {
 func isParameterName(name string) bool { return name != "" && !strings.ContainsAny(name, "<>\n") }
 
 // looseSignature allows the declared parameters with any text. Others are allowed
-// where the schema invites them or does not simply list its properties.
+// where the schema invites them or does not simply list a few properties.
 func looseSignature(work *budget, tool Tool) *signature {
 	s := &signature{name: tool.Name}
 	anyValue := []*textRule{anyBareText()}
 	properties, listed := member(tool.Parameters, "properties").(ordered.Object)
+	crowded := len(properties) > maxUnordered
+	if crowded {
+		properties = nil
+	}
 	var names []string
 	for _, p := range properties {
 		if isParameterName(p.Key) {
 			names, s.parameters = append(names, p.Key), append(s.parameters, &parameter{name: p.Key, bare: anyValue})
 		}
 	}
-	if others := member(tool.Parameters, "additionalProperties"); others != false && (others != nil || !listed && tool.Parameters != nil) {
+	if others := member(tool.Parameters, "additionalProperties"); crowded || others != false && (others != nil || !listed && tool.Parameters != nil) {
 		s.other = &parameter{bare: anyValue}
 		s.otherNames = newTextRule(work, parameterNames().minus(work, oneOfWords(work, names)), 1, maxParameterName, false)
 	}
@@ -81,10 +85,13 @@ func exactSignatures(work *budget, tool Tool) (all []*signature) {
 	b := newBuilder(work, argumentText())
 	b.terse = true
 	for _, o := range b.build(tool.Parameters).objects {
-		if o.least > o.required {
+		switch {
+		case o.least > o.required:
 			refuse("#", "minProperties", "is not supported for a tool's parameters")
-		} else if o.most < len(o.properties) {
+		case o.most < len(o.properties):
 			refuse("#", "maxProperties", "is not supported for a tool's parameters")
+		case len(o.properties) > maxUnordered:
+			refuse("#", "properties", "names more than %d parameters; group them into objects", maxUnordered)
 		}
 		if s := b.signature(tool, o); s != nil {
 			all = append(all, s)

@@ -45,6 +45,11 @@ const (
 	// maxCacheBytes is roughly what one grammar may hold in states and masks.
 	maxCacheBytes = 32 << 20
 	termBytes     = 256
+
+	// maxReadings bounds the options that are tried for one byte. Alternatives that
+	// look alike multiply when they nest; beyond the limit, each choice keeps only
+	// its first option that fits, from which a valid answer can still be finished.
+	maxReadings = 16 * maxAlternatives
 )
 
 // terms makes terms, each once.
@@ -56,7 +61,9 @@ type terms struct {
 	studied   []*term // those with something to drop
 	count     uint64
 	bytes     int
-	derived   int // derivatives taken, as a measure of work
+	derived   int  // derivatives taken, as a measure of work
+	readings  int  // options tried for the byte being read
+	dropped   bool // maxReadings has been reached
 }
 
 type choiceKey string
@@ -202,7 +209,13 @@ func (ts *terms) first(t *term) *byteSet {
 	return t.first
 }
 
-// derive returns what may follow once b has been read.
+// read returns what may follow once b has been read.
+func (ts *terms) read(t *term, b byte) *term {
+	ts.readings = 0
+	return ts.derive(t, b)
+}
+
+// derive is read for a part of a term.
 func (ts *terms) derive(t *term, b byte) *term {
 	if i := int(b - t.low); i < len(t.next) && t.next[i] != unknown {
 		return t.next[i]
@@ -235,10 +248,14 @@ func (ts *terms) derivative(t *term, b byte) *term {
 		}
 		return next
 	}
+	ts.readings += min(len(t.choices), maxAlternatives) // a long enum is no ambiguity
 	options := make([]*term, 0, 8)
 	for _, option := range t.choices {
 		if next := ts.derive(option, b); next != nil {
-			options = append(options, next)
+			if options = append(options, next); ts.readings > maxReadings {
+				ts.dropped = true
+				break
+			}
 		}
 	}
 	return ts.choice(options)
