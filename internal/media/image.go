@@ -2,6 +2,7 @@ package media
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	_ "image/gif" // the formats that image.Decode reads
 	_ "image/jpeg"
 	_ "image/png"
+	"io"
 
 	_ "golang.org/x/image/webp" // and one more
 )
@@ -27,14 +29,28 @@ func openImage(data []byte) (*clip, error) {
 		return nil, err
 	}
 	decode := func(ctx context.Context, visit func(*raster)) error {
-		decoded, _, err := image.Decode(bytes.NewReader(data))
+		decoded, _, err := image.Decode(interruptible{ctx, bytes.NewReader(data)})
 		if err != nil {
-			return undecodable(format, err)
+			return cmp.Or(ctx.Err(), undecodable(format, err))
 		}
 		visit(upright(pixelReader(decoded, format), config.Width, config.Height, orientationOf(format, data)))
 		return ctx.Err()
 	}
 	return &clip{width: config.Width, height: config.Height, times: []float64{0}, decode: decode}, nil
+}
+
+// interruptible lets a context stop a decoder. A progressive JPEG can go over
+// the whole picture again for every few bytes.
+type interruptible struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r interruptible) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.Reader.Read(p)
 }
 
 func undecodable(format string, err error) error {

@@ -10,6 +10,7 @@
 package media
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,6 +86,16 @@ func (p *Processor) Expand(ctx context.Context, tokens []int32, items []Item) (*
 		return nil, err
 	}
 	defer p.decoding.Release(1)
+	limited, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	prompt, err := p.expand(limited, tokens, items, places)
+	if err != nil && limited.Err() != nil {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: decoding them takes more than %v; send fewer or smaller ones", ErrBudget, p.timeout))
+	}
+	return prompt, err
+}
+
+func (p *Processor) expand(ctx context.Context, tokens []int32, items []Item, places []int) (*Prompt, error) {
 	clips, err := p.survey(ctx, items)
 	if err != nil {
 		return nil, err

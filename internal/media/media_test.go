@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"ninferkit/internal/fixture/budget"
 	"ninferkit/internal/media"
 	"ninferkit/internal/media/mediatest"
 )
@@ -119,6 +120,9 @@ func TestSeveralImagesKeepTheirPlaces(t *testing.T) {
 }
 
 func TestBadImagesAreRefused(t *testing.T) {
+	if !budget.Capped(t, 128<<20) {
+		return
+	}
 	whole := encodePNG(t, plain(64, red))
 	tests := []struct {
 		name   string
@@ -168,3 +172,21 @@ func TestUnusablePreprocessorFilesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func expanding(t testing.TB) func(scale int) func() {
+	processor, tokens := mediatest.Processor(t, "tiny-dense", media.Limits{MaxContext: media.MaxPromptTokens})
+	return func(scale int) func() {
+		var file bytes.Buffer
+		if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, 300, 250*scale))); err != nil {
+			t.Fatal(err)
+		}
+		return func() {
+			if _, err := processor.Expand(t.Context(), tokens.Encode("<|image_pad|>"), []media.Item{still(file.Bytes())}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func TestMemoryGrowsInProportion(t *testing.T) { budget.Proportional(t, expanding(t)) }
+func BenchmarkScaleImage(b *testing.B)         { budget.Scale(b, expanding(b)) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -19,6 +20,8 @@ const (
 
 	// Decoding a large file takes hundreds of megabytes, so only so many prompts do it at once.
 	maxDecoding = 2
+	// A small file can take hours to decode, and a prompt can hold thousands.
+	decodeTimeout = 5 * time.Minute
 )
 
 // A Processor prepares media for one model. It is safe for concurrent use.
@@ -28,6 +31,7 @@ type Processor struct {
 	start, end   int32 // the tokens around a group of video frames
 	promptTokens int
 	decoding     *semaphore.Weighted
+	timeout      time.Duration // for decoding one prompt's media
 }
 
 // Limits are those of the engine that will read the prompts. Zero takes the engine's default.
@@ -61,7 +65,7 @@ func Load(resource func(name string) ([]byte, error), tokens *tokenizer.Tokenize
 	itemTokens := max(1, min(cmp.Or(limits.VisionTokens, engine.DefaultVisionTokens), MaxPromptTokens, maxContext/2))
 	p := &Processor{
 		settings: map[Kind]*settings{}, tokenizer: tokens, start: id("<|vision_start|>"), end: id("<|vision_end|>"),
-		promptTokens: min(maxContext, MaxPromptTokens), decoding: semaphore.NewWeighted(maxDecoding),
+		promptTokens: min(maxContext, MaxPromptTokens), decoding: semaphore.NewWeighted(maxDecoding), timeout: decodeTimeout,
 	}
 	for _, source := range []struct {
 		kind Kind
