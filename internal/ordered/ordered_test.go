@@ -1,10 +1,15 @@
 package ordered
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
+	"reflect"
 	"strings"
 	"testing"
+
+	"ninferkit/internal/fixture/budget"
 )
 
 // The expected texts are what Python's json.dumps gives.
@@ -95,6 +100,7 @@ func TestObjectThroughEncodingJSON(t *testing.T) {
 	}
 }
 
+// FuzzParse holds the parser to encoding/json, and writes what it read back in every style.
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"a":[1,-2.5e3,"\ud83d\ude00\n",true,null],"b":{}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -105,8 +111,47 @@ func FuzzParse(f *testing.F) {
 		if !json.Valid(data) {
 			t.Fatalf("accepted %q, which encoding/json refuses", data)
 		}
-		if text, err := Marshal(value); err != nil || !json.Valid(text) {
-			t.Fatalf("%q was written back as %q, %v", data, text, err)
+		var want any
+		tooLarge := json.Unmarshal(data, &want) != nil // an integer beyond float64
+		for _, style := range []Style{{}, {Indent: "\t", SortKeys: true, EnsureASCII: true}} {
+			text, err := style.Marshal(value)
+			if err != nil || !json.Valid(text) {
+				t.Fatalf("%q was written back as %q, %v", data, text, err)
+			}
+			var got any
+			if !tooLarge && (json.Unmarshal(text, &got) != nil || !reflect.DeepEqual(got, want)) {
+				t.Fatalf("%q was written back as %q", data, text)
+			}
 		}
 	})
 }
+
+func TestDeepNestingIsRefusedCheaply(t *testing.T) {
+	if !budget.Capped(t, 64<<20) {
+		return
+	}
+	for _, opening := range []string{"[", `{"a":`} {
+		if _, err := Parse(bytes.Repeat([]byte(opening), 2<<20)); err == nil || !strings.Contains(err.Error(), "more than 200 deep") {
+			t.Errorf("%s: got error %v, want one with the limit", opening, err)
+		}
+	}
+}
+
+// roundTrip reads and writes one object of many members.
+func roundTrip(t testing.TB) func(scale int) func() {
+	return func(scale int) func() {
+		text := []byte(`{"":0`)
+		for i := range 2000 * scale {
+			text = fmt.Appendf(text, `,"k%d":[1.5,"a\n"]`, i)
+		}
+		text = append(text, '}')
+		return func() {
+			if _, err := Marshal(json.RawMessage(text)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func TestMemoryGrowsInProportion(t *testing.T) { budget.Proportional(t, roundTrip(t)) }
+func BenchmarkScaleRoundTrip(b *testing.B)     { budget.Scale(b, roundTrip(b)) }
