@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"math"
 )
 
 // check applies the rules that relate the records of a directory to each other.
@@ -26,9 +25,6 @@ func (d *Directory) check() error {
 	}
 	return d.checkUses(objects)
 }
-
-// maxPayload is far beyond any disk, and keeps sums of sizes from overflowing.
-const maxPayload = math.MaxInt64 / 4
 
 func (d *Directory) checkFiles() (payload int64, err error) {
 	if len(d.Files) == 0 {
@@ -78,6 +74,9 @@ func (objects objectIndex) checkReference(id string, kind Kind) error {
 }
 
 func (d *Directory) checkComponents(objects objectIndex) error {
+	if len(d.Components) > maxComponents {
+		return fmt.Errorf("the directory lists %d components, above the limit of %d", len(d.Components), maxComponents)
+	}
 	names := map[string]bool{}
 	for _, c := range d.Components {
 		names[c.Name] = true

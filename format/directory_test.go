@@ -120,6 +120,11 @@ func TestDirectoryRules(t *testing.T) {
 		{"part in a folder", end, part(`"a/b"`), "beside the entry"},
 		{"part in a Windows folder", end, part(`"..\\b"`), "beside the entry"},
 		{"parent as a part", end, part(`".."`), "beside the entry"},
+		{"the folder itself as a part", end, part(`"."`), "beside the entry"},
+		{"part at an absolute path", end, part(`"/a"`), "beside the entry"},
+		{"the longest name", `"floats":`, `"` + strings.Repeat("x", 1024) + `":`, ""},
+		{"too long a name", `"floats":`, `"` + strings.Repeat("x", 1025) + `":`, "limit of 1024 bytes"},
+		{"too long an id", `"input":"y"`, `"input":"` + strings.Repeat("x", 1025) + `"`, "limit of 1024 bytes"},
 		{"repeated part", end, part(`"a","payload_bytes":1},{"path":"a"`), "listed twice"},
 	}
 	for _, tt := range tests {

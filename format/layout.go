@@ -10,9 +10,6 @@ import (
 // DefaultMaxFileBytes is the length beyond which NInfer's converter splits an artifact.
 const DefaultMaxFileBytes = 32_000_000_000
 
-// maxParts is the most that four digits can number.
-const maxParts = 9999
-
 // A Layout is an artifact complete but for the contents of its objects.
 type Layout struct {
 	Directory Directory // with Files and every Offset filled in
@@ -62,7 +59,9 @@ func arrange(d Directory, entryName string, options WriteOptions) (*Layout, erro
 			}
 			return &Layout{d, append(text, bytes.Repeat([]byte(" "), int(spare))...)}, nil
 		}
-		start = roundUp(headerBytes+int64(len(text)), payloadAlignment)
+		if start = roundUp(headerBytes+int64(len(text)), payloadAlignment); start > maxDirectoryBytes {
+			return nil, fmt.Errorf("the directory takes %d bytes, above the limit of %d; store fewer objects or less metadata", start, maxDirectoryBytes)
+		}
 		if d.Files, err = split(entryName, start, payload, cmp.Or(options.MaxFileBytes, DefaultMaxFileBytes)); err != nil {
 			return nil, err
 		}

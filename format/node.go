@@ -47,7 +47,8 @@ func (n *node) object() ordered.Object {
 func (n *node) closed(keys ...string) {
 	for _, m := range n.object() {
 		if !slices.Contains(keys, m.Key) {
-			n.require(false, fmt.Sprintf("has the unknown member %q", m.Key))
+			n.require(false, fmt.Sprintf("has the unknown member %.100q", m.Key))
+			return
 		}
 	}
 }
@@ -67,6 +68,11 @@ func (n *node) member(key string) *node {
 	return member
 }
 
+var (
+	longName = fmt.Sprintf("is longer than the limit of %d bytes", maxNameBytes)
+	longKey  = "has a key that " + longName
+)
+
 func validID(s string) bool { return s != "" && !strings.Contains(s, "\x00") }
 
 // id returns "" for an absent node.
@@ -76,6 +82,7 @@ func (n *node) id() string {
 	}
 	s, _ := n.value.(string)
 	n.require(validID(s), "must be a non-empty string without U+0000")
+	n.require(len(s) <= maxNameBytes, longName)
 	return s
 }
 
@@ -120,7 +127,8 @@ func entries[T any](n *node, decode func(*node) T) []T {
 	}
 	var items []T
 	for _, m := range n.object() {
-		if n.require(validID(m.Key), "has a key that is empty or holds U+0000"); *n.fault != nil {
+		n.require(validID(m.Key), "has a key that is empty or holds U+0000")
+		if n.require(len(m.Key) <= maxNameBytes, longKey); *n.fault != nil {
 			break
 		}
 		items = append(items, decode(n.child(m.Key, m.Value)))

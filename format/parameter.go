@@ -98,25 +98,15 @@ func (r run) asRows(cols int) (quant.Matrix, bool) {
 	return m.Slice(begin/cols, end/cols), true
 }
 
-// maxRepeated is how many elements a parameter may have beyond what its objects
-// hold. Parts may overlap, so a small file could otherwise ask for any memory.
-const maxRepeated = 1 << 24
-
 // Values returns the decoded elements of a parameter, in C order.
 func (f *File) Values(parameter string) ([]float32, error) {
 	runs, total, err := f.runs(parameter)
 	if err != nil {
 		return nil, err
 	}
-	stored, counted := int64(0), map[string]bool{}
-	for _, r := range runs {
-		if !counted[r.Object] {
-			stored += f.objects[r.Object].Elements()
-		}
-		counted[r.Object] = true
-	}
-	if total-stored > maxRepeated {
-		return nil, fmt.Errorf("%s: parameter %q repeats %d stored elements to make %d, which is too many", f.path, parameter, stored, total)
+	if f.repeats(runs) {
+		return nil, fmt.Errorf("%s: parameter %q uses its stored rows too many times: decoding it would repeat over %d elements; convert the model again",
+			f.path, parameter, maxRepeated)
 	}
 	values := make([]float32, total)
 	rest := values
@@ -125,6 +115,25 @@ func (f *File) Values(parameter string) ([]float32, error) {
 		rest = rest[r.End-r.Begin:]
 	}
 	return values, nil
+}
+
+// repeats reports whether decoding the runs would go beyond maxRepeated.
+func (f *File) repeats(runs []run) bool {
+	spare, counted := int64(maxRepeated), map[string]bool{}
+	for _, r := range runs {
+		if !counted[r.Object] {
+			spare += f.objects[r.Object].Elements()
+		}
+		counted[r.Object] = true
+		row := int64(1) // plain words are decoded one by one
+		if r.parent.Format.GroupSize() > 0 {
+			row = int64(r.parent.Cols)
+		}
+		if spare -= roundUp(r.End, row) - r.Begin/row*row; spare < 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (r run) decode(dst []float32) {

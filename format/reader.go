@@ -1,23 +1,16 @@
 package format
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"ninferkit/internal/atomicfile"
 )
-
-// maxDirectoryBytes bounds the memory that parsing takes. The directory of a
-// large mixture of experts is a few percent of this.
-const maxDirectoryBytes = 256 << 20
 
 // A File is an open artifact, safe for concurrent use. The bytes it hands out
 // are read-only and valid until Close. The files of one that [Open] returned are
@@ -37,12 +30,6 @@ type File struct {
 	copies  map[string][]byte // the objects that could not be handed out in place
 }
 
-// A source is one file of an artifact.
-type source struct {
-	*io.SectionReader
-	mapped []byte // the same bytes, if they are in memory
-}
-
 // Open opens an artifact by its entry file. A part is opened when an object in
 // it is first used, so the parts of unused components may be absent.
 func Open(path string) (*File, error) {
@@ -57,8 +44,9 @@ func Open(path string) (*File, error) {
 
 // NewReader opens an artifact that is read piece by piece, such as one on a
 // server. It reads the directory and nothing else. Errors call the artifact
-// name. When a part is first needed, openPart is given its file name; it may be
-// nil if there is no way to reach parts. Closing the readers is left to the caller.
+// name. When a part is first needed, openPart is given its file name, which has
+// no folder; calls do not overlap. It may be nil if there is no way to reach
+// parts. Closing the readers is left to the caller.
 func NewReader(name string, entry *io.SectionReader, openPart func(name string) (*io.SectionReader, error)) (*File, error) {
 	return newFile(name, &source{SectionReader: entry}, func(name string) (*source, error) {
 		if openPart == nil {
@@ -96,7 +84,8 @@ func (f *File) readEntry(entry *source) error {
 	case h.magic != entryMagic:
 		return explainMagic(front)
 	case h.number > maxDirectoryBytes:
-		return fmt.Errorf("the header is damaged: it announces a directory of %d bytes; download or convert the file again", h.number)
+		return fmt.Errorf("the header is damaged, or the directory too large: it announces %d bytes, and the limit is %d; download or convert the file again",
+			h.number, maxDirectoryBytes)
 	case headerBytes+int64(h.number) > entry.Size():
 		return truncated(entry.Size(), headerBytes+int64(h.number))
 	}
@@ -114,34 +103,6 @@ func (f *File) readEntry(entry *source) error {
 	}
 	f.id, f.extents = h.id, newExtents(d.Files, int(h.number))
 	return entry.checkLength(f.extents[0])
-}
-
-// front returns the header, or as much of it as the file has.
-func (s *source) front() ([]byte, error) {
-	front := make([]byte, min(s.Size(), headerBytes))
-	return front, s.fill(front, 0)
-}
-
-// fill reads all of p, from a range that the file's length is known to include.
-func (s *source) fill(p []byte, offset int64) error {
-	switch n, err := s.ReadAt(p, offset); {
-	case n == len(p):
-		return nil
-	case err == nil, errors.Is(err, io.EOF):
-		return truncated(offset+int64(n), s.Size())
-	default:
-		return err
-	}
-}
-
-func (s *source) checkLength(e extent) error {
-	switch surplus := s.Size() - e.fileBytes(); {
-	case surplus < 0:
-		return truncated(s.Size(), e.fileBytes())
-	case surplus > 0:
-		return fmt.Errorf("the file has %d bytes more than its directory lists; download or copy it again", surplus)
-	}
-	return nil
 }
 
 // ID returns the artifact's identifier.
@@ -196,38 +157,4 @@ func (f *File) checkPart(part *source, index int) error {
 		return fmt.Errorf("this is not part %d of %s; take all the files from the same conversion", index, f.path)
 	}
 	return part.checkLength(f.extents[index])
-}
-
-func mapSource(path string) (*source, error) {
-	data, err := mapPath(path)
-	return &source{io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), data}, err
-}
-
-// mapPath maps a whole file for reading; an empty file gives nil.
-func mapPath(path string) ([]byte, error) {
-	// Opening a named pipe would block, so look first.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file; name a .ninfer file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil || info.Size() == 0 {
-		return nil, err
-	}
-	data, err := mapFile(file, int(min(info.Size(), math.MaxInt)))
-	if err != nil {
-		return nil, &fs.PathError{Op: "mmap", Path: path, Err: err}
-	}
-	return data, nil
-}
-
-func unmap(data []byte) error {
-	if data == nil {
-		return nil
-	}
-	return unmapFile(data)
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"ninferkit/format/quant"
@@ -164,35 +163,3 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 	}
 }
 
-func TestValuesBoundsRepetition(t *testing.T) {
-	d, path := sample(), filepath.Join(t.TempDir(), "m.ninfer")
-	d.Bindings[2].Parts = slices.Repeat([]Part{{"f", 0, 3000}}, 6000)
-	w := must(Create(path, d, WriteOptions{}))
-	fillAndSeal(t, w, sampleContents("hello"))
-	check(t, w.Commit())
-	_, err := open(t, path).Values("stacked")
-	wantError(t, err, "too many")
-}
-
-// FuzzDirectory puts any text in front of the sample's payload, and uses all that it lists.
-func FuzzDirectory(f *testing.F) {
-	f.Add(sampleText)
-	f.Add(strings.Replace(sampleText, "q8_g32_fp16", "q5_g64_fp16", 1))
-	path := writeSample(f, 0)
-	data := must(os.ReadFile(path))
-	f.Fuzz(func(t *testing.T, text string) {
-		copy(data[headerBytes:payloadAlignment], text+strings.Repeat(" ", payloadAlignment))
-		check(t, os.WriteFile(path, data, 0o666))
-		file, err := Open(path)
-		if err != nil {
-			return
-		}
-		defer file.Close()
-		for _, b := range file.Directory().Bindings {
-			values, valuesErr := file.Values(b.Name)
-			if _, err := file.Rows(b.Name, len(values)/130, 130); err == nil && valuesErr != nil {
-				t.Errorf("%q has rows but no values: %v", b.Name, valuesErr)
-			}
-		}
-	})
-}

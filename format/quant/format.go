@@ -5,9 +5,12 @@
 // [Matrix.DecodeRow] reads them back.
 //
 // Encode gives the bytes that NInfer's converter gives, and [Matrix.Search]
-// others of less error in the same format. The bytes and the
-// reported [Loss] are the same on every processor, with or without assembly;
-// the build tag noasm leaves the assembly out.
+// others of less error in the same format. The bytes and the reported [Loss] are
+// the same on every processor, with or without assembly; the build tag noasm
+// leaves the assembly out.
+//
+// Any stored bytes decode without a panic, and [Validate] says whether they are
+// legal. A row, group or buffer out of range panics, as it does with a slice.
 package quant
 
 import (

@@ -42,11 +42,8 @@ func toE4M3(x float32) byte {
 	return sign | byte((magnitude+1<<(dropped-1)-1+magnitude>>dropped&1)>>dropped-rebias)
 }
 
-// RowScale returns the scale of one row of an FP8 matrix.
-func (m Matrix) RowScale(row int) float32 { return fromBF16(m.scaleWord(row)) }
-
 func (m Matrix) decodeFP8(dst []float32) {
-	scale := m.RowScale(0)
+	scale := fromBF16(m.scaleWord(0))
 	for i, code := range m.Base {
 		dst[i] = E4M3(code) * scale
 	}

@@ -23,8 +23,8 @@ var e2m1Values = func() (values [16]float32) {
 	return values
 }()
 
-// E2M1 returns the value of the NVFP4 code in the low four bits of word.
-func E2M1(word byte) float32 { return e2m1Values[word&15] }
+// e2m1 returns the value of the NVFP4 code in the low four bits of word.
+func e2m1(word byte) float32 { return e2m1Values[word&15] }
 
 // BlockScale returns the E4M3FN word that scales columns 16*group to
 // 16*group+15 in one row of an NVFP4 matrix.
@@ -40,7 +40,7 @@ func (m Matrix) decodeNVFP4(dst []float32) {
 	for g := range m.Cols / nvfp4Group {
 		scale, values := E4M3(m.BlockScale(0, g)), dst[g*nvfp4Group:]
 		for i, pair := range m.Base[g*nvfp4Group/2:][:nvfp4Group/2] {
-			values[2*i], values[2*i+1] = E2M1(pair)*scale/m.Divisor, E2M1(pair>>4)*scale/m.Divisor
+			values[2*i], values[2*i+1] = e2m1(pair)*scale/m.Divisor, e2m1(pair>>4)*scale/m.Divisor
 		}
 	}
 }

@@ -280,7 +280,7 @@ func TestNVFP4SlicesAtAnyRow(t *testing.T) {
 	}
 	for i, got := range decode(m.Slice(100, 380).Slice(29, 200)) {
 		i += 129 * cols
-		if want := E2M1(w.Base[i/2]>>(i%2*4)) * E4M3(w.Scales[i/16]) / 3; got != want {
+		if want := e2m1(w.Base[i/2]>>(i%2*4)) * E4M3(w.Scales[i/16]) / 3; got != want {
 			t.Fatalf("element %d is %v, want %v", i, got, want)
 		}
 	}
