@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"ninferkit/format"
 	"ninferkit/internal/atomicfile"
@@ -19,8 +18,8 @@ type File struct {
 	Name   string
 	Stored *format.File
 
-	mu     sync.Mutex
-	opened []io.Closer
+	entry Blob
+	parts map[string]Blob // those that were opened
 }
 
 // A Blob is one file of an artifact, wherever it is kept.
@@ -44,14 +43,18 @@ func Open(path string) (*File, error) {
 // New opens the artifact that begins with entry. It takes over the closing of
 // entry and of the parts, even if it fails.
 func New(name string, entry Blob, openPart func(name string) (Blob, error)) (*File, error) {
-	f := &File{Name: name}
+	f := &File{Name: name, entry: entry, parts: map[string]Blob{}}
 	var err error
-	f.Stored, err = format.NewReader(name, f.adopt(entry), func(name string) (*io.SectionReader, error) {
-		part, err := openPart(name)
-		if err != nil {
-			return nil, err
+	// The reader asks for one part at a time, and asks again for one that it has refused.
+	f.Stored, err = format.NewReader(name, io.NewSectionReader(entry, 0, entry.Size()), func(name string) (*io.SectionReader, error) {
+		if f.parts[name] == nil {
+			part, err := openPart(name)
+			if err != nil {
+				return nil, err
+			}
+			f.parts[name] = part
 		}
-		return f.adopt(part), nil
+		return io.NewSectionReader(f.parts[name], 0, f.parts[name].Size()), nil
 	})
 	if err != nil {
 		return nil, errors.Join(err, entry.Close())
@@ -60,20 +63,13 @@ func New(name string, entry Blob, openPart func(name string) (Blob, error)) (*Fi
 	return f, nil
 }
 
-func (f *File) adopt(b Blob) *io.SectionReader {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.opened = append(f.opened, b)
-	return io.NewSectionReader(b, 0, b.Size())
-}
-
 // Close closes the artifact's files.
 func (f *File) Close() error {
-	err := f.Stored.Close()
-	for _, c := range f.opened {
-		err = errors.Join(err, c.Close())
+	errs := []error{f.Stored.Close(), f.entry.Close()}
+	for _, part := range f.parts {
+		errs = append(errs, part.Close())
 	}
-	return err
+	return errors.Join(errs...)
 }
 
 type diskBlob struct {

@@ -54,6 +54,9 @@ func (x *Index) Object(id string) *format.Object { return x.objects[id] }
 // UsesOf returns the uses of a parameter.
 func (x *Index) UsesOf(parameter string) []*format.Use { return x.uses[parameter] }
 
+// Has reports whether a parameter is bound.
+func (x *Index) Has(parameter string) bool { return x.bindings[parameter] != nil }
+
 // Pieces returns what a parameter is made of, or nil if it is not bound.
 func (x *Index) Pieces(parameter string) []Piece {
 	if b := x.bindings[parameter]; b != nil {
@@ -91,11 +94,14 @@ func Elements(pieces []Piece) (count int64) {
 	return count
 }
 
+// maxNamedFormats is more than are known, so only made-up ones are left out.
+const maxNamedFormats = 16
+
 // Formats names the formats of the pieces, each once, joined by "+".
 func Formats(pieces []Piece) string {
 	var names []string
 	for _, p := range pieces {
-		if !slices.Contains(names, string(p.Format)) {
+		if len(names) < maxNamedFormats && !slices.Contains(names, string(p.Format)) {
 			names = append(names, string(p.Format))
 		}
 	}

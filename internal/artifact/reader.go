@@ -1,23 +1,24 @@
 package artifact
 
 import (
-	"context"
 	"fmt"
 	"iter"
-	"runtime"
 	"slices"
-	"sync"
 
 	"ninferkit/format/quant"
 )
 
-// blockElements is about how many values are read at once. Decoded, they fit a core's cache.
-const blockElements = 1 << 18
+const (
+	// blockElements is about how many values are read at once. Decoded, they fit a core's cache.
+	blockElements = 1 << 18
+	// maxUnitElements bounds what must be read at once. It is a tile of NVFP4 rows of 131,072 columns.
+	maxUnitElements = 1 << 24
+)
 
 // Blocks cuts a piece into pieces small enough to read at once. The cuts fall
 // between rows of the tensor.
 func (p Piece) Blocks() iter.Seq[Piece] {
-	step := p.unit() * max(1, blockElements/p.unit())
+	step := p.Unit() * max(1, blockElements/p.Unit())
 	return func(yield func(Piece) bool) {
 		for begin := p.Begin; begin < p.End; {
 			end := begin + min(step-begin%step, p.End-begin)
@@ -37,10 +38,10 @@ func (p Piece) cols() int64 {
 	return p.Shape[len(p.Shape)-1]
 }
 
-// unit returns the fewest elements that are stored apart from all others.
-func (p Piece) unit() int64 {
+// Unit returns the fewest elements that are stored apart from all others.
+func (p Piece) Unit() int64 {
 	if p.Format == quant.NVFP4 {
-		return min(p.cols(), p.Elements()/quant.TileRows+1) * quant.TileRows // the minimum keeps a bad shape from overflowing
+		return min(p.cols(), maxUnitElements) * quant.TileRows // the minimum keeps a bad shape from overflowing
 	}
 	return p.cols()
 }
@@ -81,7 +82,10 @@ func (r *Reader) Read(f *File, p Piece) (Block, error) {
 	}
 
 	// The rows become a small tensor of their own, plane by plane.
-	cols, unit := p.cols(), p.unit()
+	cols, unit := p.cols(), p.Unit()
+	if unit > maxUnitElements {
+		return Block{}, fmt.Errorf("%s rows of %d columns are too long: the limit is %d values in what is read at once; convert the model again", p.Format, cols, maxUnitElements)
+	}
 	begin, end := p.Begin/unit*unit/cols, (p.End+unit-1)/unit*unit/cols
 	part, err := p.Format.Planes([]int64{end - begin, cols})
 	if err != nil {
@@ -129,50 +133,4 @@ func (f *File) Scalar(pieces []Piece) (float32, error) {
 		return 0, err
 	}
 	return r.Decode(b)[0], nil
-}
-
-// RunAll runs the tasks on that many goroutines, or on one for each core if
-// threads is 0. Each goroutine keeps one state, for buffers. It starts no task
-// after ctx ends.
-func RunAll[State any](ctx context.Context, threads int, tasks iter.Seq[func(*State)]) error {
-	if threads <= 0 {
-		threads = runtime.GOMAXPROCS(0)
-	}
-	queue := make(chan func(*State))
-	var workers sync.WaitGroup
-	for range threads {
-		workers.Go(func() {
-			state := new(State)
-			for task := range queue {
-				task(state)
-			}
-		})
-	}
-	for task := range tasks {
-		if ctx.Err() != nil {
-			break
-		}
-		queue <- task
-	}
-	close(queue)
-	workers.Wait()
-	return context.Cause(ctx)
-}
-
-// A Meter adds up the work that goroutines have done, and reports it in order.
-type Meter struct {
-	Total  int64
-	Report func(done, total int64) // may be nil
-
-	mu   sync.Mutex
-	done int64
-}
-
-// Add records that n more bytes are done.
-func (m *Meter) Add(n int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.done += n; m.Report != nil {
-		m.Report(min(m.done, m.Total), m.Total)
-	}
 }

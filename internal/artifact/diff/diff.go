@@ -59,7 +59,7 @@ func Compare(ctx context.Context, a, b *artifact.File, options Options) (*Result
 	if r.Settings, err = compareSettings(a, b); err != nil {
 		return nil, err
 	}
-	meter := &artifact.Meter{Report: options.Progress}
+	meter, unread := &artifact.Meter{Report: options.Progress}, allowance(a, b)
 	var pairs []*pair
 	for _, binding := range a.Bindings {
 		p := &pair{name: binding.Name, files: [2]*artifact.File{a, b}, pieces: [2][]artifact.Piece{a.Resolve(binding), b.Pieces(binding.Name)}}
@@ -68,8 +68,8 @@ func Compare(ctx context.Context, a, b *artifact.File, options Options) (*Result
 		case countA != countB:
 			r.Settings = append(r.Settings, Setting{"size", p.name, fmt.Sprint(countA, " values"), fmt.Sprint(countB, " values")})
 		default:
-			pairs = append(pairs, p)
-			meter.Total += p.bytes()
+			p.bytes, p.unread = artifact.StoredBytes(p.pieces[0]...), unread
+			pairs, meter.Total = append(pairs, p), meter.Total+p.bytes
 		}
 	}
 	if err := measureAll(ctx, pairs, options.Threads, meter); err != nil {
@@ -89,7 +89,7 @@ func Compare(ctx context.Context, a, b *artifact.File, options Options) (*Result
 func missingFrom(f, other *artifact.File) []string {
 	names := []string{}
 	for _, b := range other.Bindings {
-		if f.Pieces(b.Name) == nil {
+		if !f.Has(b.Name) {
 			names = append(names, b.Name)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"strings"
 
 	"ninferkit/format"
 	"ninferkit/internal/artifact"
@@ -15,6 +16,7 @@ import (
 type settings struct {
 	keys   [][2]string // kind and name
 	values map[[2]string]string
+	sums   map[string]string // of resources by object, which many roles may share
 }
 
 func (s *settings) add(kind, name, value string) {
@@ -43,7 +45,7 @@ func compareSettings(a, b *artifact.File) ([]Setting, error) {
 
 // readSettings leaves out the details of components and parameters that other lacks altogether.
 func readSettings(f, other *artifact.File) (*settings, error) {
-	s := &settings{values: map[[2]string]string{}}
+	s := &settings{values: map[[2]string]string{}, sums: map[string]string{}}
 	s.add("name", "of the model", f.Directory.Name())
 	for _, c := range f.Components {
 		s.add("component", c.Name, "serves "+cmp.Or(c.Target, "requests"))
@@ -54,18 +56,18 @@ func readSettings(f, other *artifact.File) (*settings, error) {
 		}
 	}
 	for _, use := range f.Uses {
-		if other.Pieces(use.Parameter) == nil {
+		if !other.Has(use.Parameter) {
 			continue
 		}
-		text := cmp.Or(string(use.Policy), "no policy")
+		terms := []string{cmp.Or(string(use.Policy), "no policy")}
 		for _, a := range use.Auxiliaries {
 			value, err := f.Scalar(f.Resolve(a))
 			if err != nil {
 				return nil, fmt.Errorf("%s: auxiliary %q of %q: %w", f.Name, a.Name, use.Parameter, err)
 			}
-			text += fmt.Sprintf(", %s %v", a.Name, value)
+			terms = append(terms, fmt.Sprintf("%s %v", a.Name, value))
 		}
-		s.add("use", use.Parameter+" at "+use.Input, text)
+		s.add("use", use.Parameter+" at "+use.Input, strings.Join(terms, ", "))
 	}
 	return s, nil
 }
@@ -79,15 +81,10 @@ func (s *settings) addComponent(f *artifact.File, c format.Component) error {
 		s.add("component", "proposal", text)
 	}
 	for _, r := range c.Resources {
-		stored, err := f.Stored.Section(r.Object)
-		if err != nil {
+		if err := s.hash(f, r.Object); err != nil {
 			return err
 		}
-		sum := sha256.New()
-		if _, err := io.Copy(sum, stored); err != nil {
-			return err
-		}
-		s.add("resource", c.Name+"/"+r.Role, fmt.Sprintf("%d bytes, SHA-256 %x", stored.Size(), sum.Sum(nil)))
+		s.add("resource", c.Name+"/"+r.Role, s.sums[r.Object])
 	}
 	config, err := ordered.Parse(c.Config)
 	if err != nil {
@@ -96,11 +93,26 @@ func (s *settings) addComponent(f *artifact.File, c format.Component) error {
 	return s.addConfig(c.Name, config)
 }
 
+func (s *settings) hash(f *artifact.File, object string) error {
+	stored, err := f.Stored.Section(object)
+	if err != nil || s.sums[object] != "" {
+		return err
+	}
+	sum := sha256.New()
+	_, err = io.CopyN(sum, stored, stored.Size())
+	s.sums[object] = fmt.Sprintf("%d bytes, SHA-256 %x", stored.Size(), sum.Sum(nil))
+	return err
+}
+
+// maxPathBytes is the longest path that is repeated for each key below it. What
+// lies under a longer one is compared as a whole.
+const maxPathBytes = 200
+
 // addConfig adds each value that is not an object under its dotted path, so the order of keys does not count.
 func (s *settings) addConfig(path string, value any) error {
 	object, ok := value.(ordered.Object)
-	if !ok {
-		text, err := ordered.Marshal(value)
+	if !ok || len(path) > maxPathBytes {
+		text, err := ordered.Style{SortKeys: true}.Marshal(value)
 		s.add("config", path, string(text))
 		return err
 	}

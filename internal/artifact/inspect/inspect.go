@@ -93,20 +93,20 @@ func DescribeFile(ctx context.Context, f *artifact.File, options Options) (*Desc
 func readDivisors(ctx context.Context, f *artifact.File) (map[string]float32, error) {
 	const parallelReads = 32 // on the Hub each is a request
 	var mu sync.Mutex
-	values := map[string]float32{}
-	return values, artifact.RunAll(ctx, parallelReads, func(yield func(func(*struct{})) bool) {
-		for _, use := range f.Uses {
-			for _, a := range use.Auxiliaries {
-				if !yield(func(*struct{}) {
-					if value, err := f.Scalar(f.Resolve(a)); err == nil && a.Object != "" {
-						mu.Lock()
-						defer mu.Unlock()
-						values[a.Object] = value
-					}
-				}) {
-					return
-				}
+	values, asked := map[string]float32{}, map[string]bool{}
+	var divisors []format.Binding
+	for _, use := range f.Uses {
+		for _, a := range use.Auxiliaries {
+			if a.Name == artifact.InputDivisor && a.Object != "" && !asked[a.Object] {
+				divisors, asked[a.Object] = append(divisors, a), true
 			}
+		}
+	}
+	return values, artifact.ForEach(ctx, parallelReads, divisors, func(_ *struct{}, a format.Binding) {
+		if value, err := f.Scalar(f.Resolve(a)); err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			values[a.Object] = value
 		}
 	})
 }

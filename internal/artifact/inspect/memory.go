@@ -67,9 +67,15 @@ func estimate(model *arch.Model, sizes []Size, s Serving) *Memory {
 	s.MaxContext = cmp.Or(s.MaxContext, min(defaultContext, t.MaxPositions))
 	s.KVCapacity, s.KVType, s.MaxConcurrency = max(s.KVCapacity, s.MaxContext), cmp.Or(s.KVType, "bf16"), cmp.Or(s.MaxConcurrency, 1)
 	m := &Memory{Serving: s, ModelContext: t.MaxPositions}
+	weights := map[string]int64{}
+	for _, size := range sizes {
+		if size.Component != unusedComponent && size.Format != resourceFormat {
+			weights[size.Component] += size.Bytes
+		}
+	}
 	for i, size := range sizes {
 		if i == 0 || sizes[i-1].Component != size.Component {
-			m.addComponent(model, size.Component, sizes)
+			m.addComponent(model, size.Component, weights[size.Component])
 		}
 	}
 	byComponent := map[string]int64{}
@@ -88,13 +94,7 @@ func (m *Memory) add(component, part string, bytes int64, basis string, args ...
 	}
 }
 
-func (m *Memory) addComponent(model *arch.Model, name string, sizes []Size) {
-	var weights int64
-	for _, size := range sizes {
-		if size.Component == name && name != unusedComponent && size.Format != resourceFormat {
-			weights += size.Bytes
-		}
-	}
+func (m *Memory) addComponent(model *arch.Model, name string, weights int64) {
 	m.add(name, "weights", weights, "as stored")
 	t := &model.Text
 	switch name {

@@ -31,7 +31,7 @@ func allExperts(parameter string) string {
 type cell struct {
 	Name           string
 	Weights, Bytes int64
-	formats        []string
+	pieces         []artifact.Piece
 	squares        float64 // the relative error squared, summed over the weights
 }
 
@@ -39,21 +39,19 @@ func (c *cell) add(pieces []artifact.Piece, relative map[string]float64) {
 	for _, piece := range pieces {
 		weights, err := piece.End-piece.Begin, relative[piece.ID]
 		c.Weights, c.Bytes, c.squares = c.Weights+weights, c.Bytes+artifact.StoredBytes(piece), c.squares+float64(weights)*err*err
-		if !slices.Contains(c.formats, string(piece.Format)) {
-			c.formats = append(c.formats, string(piece.Format))
-		}
 	}
+	c.pieces = append(c.pieces, pieces...)
 }
 
 // Relative returns the root mean square of the weights' relative errors.
 func (c *cell) Relative() float64 { return math.Sqrt(c.squares / float64(max(c.Weights, 1))) }
 
 // Formats returns the full names of the formats.
-func (c *cell) Formats() string { return strings.Join(c.formats, "+") }
+func (c *cell) Formats() string { return artifact.Formats(c.pieces) }
 
 // Short returns the formats' first words, such as "q4".
 func (c *cell) Short() string {
-	words := slices.Clone(c.formats)
+	words := strings.Split(c.Formats(), "+")
 	for i := range words {
 		words[i], _, _ = strings.Cut(words[i], "_")
 	}

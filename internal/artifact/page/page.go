@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"html/template"
 	"io"
@@ -59,7 +58,7 @@ type Conversion struct {
 // ParseConversion reads the report of the artifact that has the given id.
 func ParseConversion(report []byte, id string) (*Conversion, error) {
 	var c Conversion
-	if err := json.Unmarshal(report, &c); err != nil {
+	if err := artifact.DecodeReport(report, &c); err != nil {
 		return nil, fmt.Errorf("it is not a conversion's report: %w", err)
 	}
 	if c.ArtifactID != id {
@@ -74,11 +73,10 @@ func Describe(ctx context.Context, f *artifact.File, conversion *Conversion, res
 	if err != nil {
 		return nil, err
 	}
-	return New(description, f.Index, conversion, results), nil
+	return newPage(description, f.Index, conversion, results), nil
 }
 
-// New is [Describe] for an artifact that has been inspected, or only planned.
-func New(d *inspect.Description, index *artifact.Index, conversion *Conversion, results []evaluation.Result) *Page {
+func newPage(d *inspect.Description, index *artifact.Index, conversion *Conversion, results []evaluation.Result) *Page {
 	p := &Page{Description: d, Title: cmp.Or(d.Name, filepath.Base(d.Files[0].Path)), Evaluations: results, Measured: conversion != nil}
 	for _, size := range d.Sizes {
 		if size.Weights > 0 {

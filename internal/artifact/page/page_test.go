@@ -32,7 +32,7 @@ func TestTheLargestMixture(t *testing.T) {
 			conversion.Methods = append(conversion.Methods, method)
 		}
 	}
-	p := New(inspect.Describe("F", layout, compat.Check(index.Directory, nil), inspect.Options{}), index, &conversion, nil)
+	p := newPage(inspect.Describe("F", layout, compat.Check(index.Directory, nil), inspect.Options{}), index, &conversion, nil)
 
 	text := p.Maps[0]
 	c := text.cells[[2]string{"7", "moe/experts/*/down"}]

@@ -17,8 +17,8 @@ const (
 	magicPrefix      = "NINFER\x00"
 	headerBytes      = 16
 	payloadAlignment = 4096
-	// maxDirectoryBytes is a hundred times the length of any that was published.
-	maxDirectoryBytes = 32 << 20
+	// maxDirectoryBytes is over ten times the length of any that was published.
+	maxDirectoryBytes = 4 << 20
 	// defaultWeights is what version 1, which has no weights_id, always held.
 	defaultWeights = "groupwise-int"
 )
@@ -74,7 +74,7 @@ func readOld(file *io.SectionReader) (*oldFile, error) {
 	case !bytes.HasPrefix(header[:], []byte(magicPrefix)) || version < 1 || version > 2:
 		return nil, explainOther(file)
 	case length > maxDirectoryBytes:
-		return nil, fmt.Errorf("the header is damaged: it announces a directory of %d bytes; download the file again", length)
+		return nil, fmt.Errorf("the header is damaged: it announces a directory of %d bytes, and the limit is %d; download the file again", length, maxDirectoryBytes)
 	}
 	start := roundUp(headerBytes+int64(length), payloadAlignment)
 	if start > file.Size() {

@@ -6,16 +6,13 @@
 package upgrade
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
 
@@ -23,12 +20,12 @@ import (
 	"ninferkit/format"
 	"ninferkit/internal/artifact"
 	"ninferkit/internal/artifact/compat"
+	"ninferkit/internal/atomicfile"
 )
 
 const (
 	templateObject    = resourcePrefix + "chat_template.jinja"
 	templateAlignment = 256
-	copyBytes         = 1 << 20
 )
 
 // Options adjust [Run].
@@ -68,8 +65,7 @@ func run(ctx context.Context, known []model, from, to string, options Options) (
 		return nil, err
 	}
 	defer file.Close()
-	source, _ := os.Stat(from)
-	if target, err := os.Stat(to); err == nil && os.SameFile(source, target) {
+	if _, ok := atomicfile.Replaces(to, from); ok {
 		return nil, fmt.Errorf("%s cannot be upgraded in place; write another file, and delete the old one once the new one works", from)
 	}
 	p, err := prepare(known, io.NewSectionReader(file, 0, file.Size()), options.KeepTemplate)
@@ -150,72 +146,4 @@ func (p *plan) replaceTemplate(name string) (err error) {
 	others := slices.DeleteFunc(slices.Clone(p.directory.Objects), func(o format.Object) bool { return o.ID == templateObject })
 	p.directory.Objects, p.templateName = append(others, object), name
 	return nil
-}
-
-func (p *plan) write(ctx context.Context, path string, options Options) (_ format.Summary, err error) {
-	options.KeepOffsets = true
-	w, err := format.Create(path, p.directory, options.WriteOptions)
-	if err != nil {
-		return format.Summary{}, err
-	}
-	defer func() { err = errors.Join(err, w.Abort()) }()
-	meter := func(stage string, sizes ...int64) *artifact.Meter {
-		m := new(artifact.Meter)
-		for _, size := range sizes {
-			m.Total += size
-		}
-		if options.Progress != nil {
-			m.Report = func(done, total int64) { options.Progress(stage, done, total) }
-		}
-		return m
-	}
-	digests, err := p.copyObjects(ctx, w, meter("copying", p.old.payload.Size()))
-	if err != nil {
-		return format.Summary{}, err
-	}
-	summary, err := w.Seal(ctx, digests, meter("hashing", w.Layout().FileBytes()...).Add)
-	if err != nil {
-		return format.Summary{}, err
-	}
-	return summary, w.Commit()
-}
-
-// copyObjects hashes each object on its way, for the artifact's id.
-func (p *plan) copyObjects(ctx context.Context, w io.WriterAt, meter *artifact.Meter) ([]format.Digest, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	digests := make([]format.Digest, len(p.directory.Objects))
-	return digests, artifact.RunAll(ctx, 0, func(yield func(func(*[copyBytes]byte)) bool) {
-		for i, o := range p.directory.Objects {
-			if !yield(func(buffer *[copyBytes]byte) {
-				var err error
-				if digests[i], err = p.copyObject(ctx, w, o, buffer[:], meter); err != nil {
-					cancel(fmt.Errorf("copying object %q: %w", o.ID, err))
-				}
-			}) {
-				return
-			}
-		}
-	})
-}
-
-func (p *plan) copyObject(ctx context.Context, w io.WriterAt, o format.Object, buffer []byte, meter *artifact.Meter) (format.Digest, error) {
-	var source io.Reader = io.NewSectionReader(p.old.payload, o.Offset, o.Bytes)
-	if o.ID == templateObject && p.template != nil {
-		source = bytes.NewReader(p.template)
-	}
-	sum := sha256.New()
-	for done := int64(0); done < o.Bytes && ctx.Err() == nil; {
-		chunk := buffer[:min(int64(len(buffer)), o.Bytes-done)]
-		if _, err := io.ReadFull(source, chunk); err != nil {
-			return format.Digest{}, err
-		}
-		if _, err := w.WriteAt(chunk, o.Offset+done); err != nil {
-			return format.Digest{}, err
-		}
-		sum.Write(chunk)
-		done += int64(len(chunk))
-		meter.Add(int64(len(chunk)))
-	}
-	return format.Digest(sum.Sum(nil)), nil
 }

@@ -132,7 +132,7 @@ func TestRefusals(t *testing.T) {
 }
 
 // tinyOldFile returns an artifact, its version 2 form, and a table of models that knows it.
-func tinyOldFile(t *testing.T) (current, old string, known []model) {
+func tinyOldFile(t testing.TB) (current, old string, known []model) {
 	options := artifacttest.Tiny(t, "", "")
 	options.Name = "tiny"
 	current, old = artifacttest.Convert(t, options), filepath.Join(t.TempDir(), "old.ninfer")

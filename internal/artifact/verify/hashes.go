@@ -1,12 +1,12 @@
 package verify
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
 
 	"ninferkit/format"
+	"ninferkit/internal/artifact"
 )
 
 // A report is the part of a conversion report that identifies its artifact.
@@ -27,7 +27,7 @@ func (v *verifier) readReport() {
 		return
 	}
 	r := new(report)
-	switch err := json.Unmarshal(bytes.TrimPrefix(v.Report, []byte("\ufeff")), r); {
+	switch err := artifact.DecodeReport(v.Report, r); {
 	case err != nil:
 		v.fail(checkReport, 0, "the report is unreadable: %v", err)
 	case r.ArtifactID == "" || len(r.Files) == 0:

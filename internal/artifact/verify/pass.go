@@ -47,13 +47,7 @@ func (v *verifier) readEverything(ctx context.Context) error {
 	for _, t := range tasks {
 		v.meter.Total += t.bytes
 	}
-	return artifact.RunAll(ctx, v.Threads, func(yield func(func(*worker)) bool) {
-		for _, t := range tasks {
-			if !yield(t.run) {
-				return
-			}
-		}
-	})
+	return artifact.ForEach(ctx, v.Threads, tasks, func(w *worker, t task) { t.run(w) })
 }
 
 func (v *verifier) fileTasks(ctx context.Context) (tasks []task) {

@@ -156,7 +156,7 @@ func (v *verifier) readResource(component, role string) ([]byte, error) {
 		return nil, fmt.Errorf("is missing from component %s", component)
 	}
 	if size := v.file.Object(c.Resources[i].Object).Bytes; size > maxResourceBytes {
-		return nil, fmt.Errorf("is implausibly long, at %d bytes", size)
+		return nil, fmt.Errorf("has %d bytes, above the limit of %d MiB", size, maxResourceBytes>>20)
 	}
 	switch data, err := v.file.Stored.Resource(component, role); {
 	case err != nil:
@@ -180,7 +180,8 @@ func (v *verifier) checkProposal(tokens int) {
 	}
 	ids, err := v.file.Stored.Values(arch.ProposalTokenIDs)
 	if err != nil {
-		return // the structure's fault
+		v.fail(checkWords, 0, "%v", err)
+		return
 	}
 	seen := map[float32]bool{}
 	for i, id := range ids {
