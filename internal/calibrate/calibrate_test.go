@@ -18,7 +18,7 @@ import (
 	"ninferkit/runtime/engine"
 )
 
-func tiny(t *testing.T, model string) Options {
+func tiny(t testing.TB, model string) Options {
 	t.Helper()
 	return Options{
 		Artifact: artifacttest.Plain(t, model),

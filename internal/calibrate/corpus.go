@@ -15,6 +15,9 @@ import (
 	"ninferkit/internal/server/openai"
 )
 
+// maxLineBytes holds some four million tokens. Parsed, a line can take many times its length.
+const maxLineBytes = 16 << 20
+
 // tokenize returns the documents of a text: one for each of its JSON lines, or else
 // the whole of it.
 func tokenize(ctx context.Context, codec *chat.Codec, name string, text []byte) (documents [][]int32, err error) {
@@ -38,6 +41,9 @@ func isJSONLines(name string, text []byte) bool {
 }
 
 func parseLine(line []byte) (*server.Fields, error) {
+	if len(line) > maxLineBytes {
+		return nil, fmt.Errorf("the line is longer than the limit of %d MiB; cut it into several documents", maxLineBytes>>20)
+	}
 	value, err := ordered.Parse(line)
 	if err != nil {
 		return nil, fmt.Errorf("the line is not valid JSON: %w", err)

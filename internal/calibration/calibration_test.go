@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-func store(t *testing.T, all ...*Sums) []byte {
+func store(t testing.TB, all ...*Sums) []byte {
 	t.Helper()
 	var out bytes.Buffer
 	w := NewWriter(&out)

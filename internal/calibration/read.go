@@ -16,7 +16,7 @@ var ErrDamaged = errors.New("the statistics are damaged; copy them again, or run
 const (
 	maxWidth          = 1 << 24
 	maxBlock          = 8192
-	maxDirectoryBytes = 64 << 20
+	maxDirectoryBytes = 16 << 20 // some 150,000 activations
 )
 
 // A File is a file of statistics. It is safe for concurrent use.
@@ -51,7 +51,7 @@ func Open(data io.ReaderAt, size int64) (*File, error) {
 	for _, a := range listed.Activations {
 		_, repeated := f.entries[a.Name]
 		if repeated || a.Tokens < 1 || a.Width < 1 || a.Width > maxWidth || a.Block < 1 || a.Block > maxBlock || a.Block%BlockMultiple != 0 {
-			return nil, fmt.Errorf("the entry of %q is repeated or out of range: %w", a.Name, ErrDamaged)
+			return nil, fmt.Errorf("the entry of %.200q is repeated or out of range (up to %d columns in blocks of up to %d): %w", a.Name, maxWidth, maxBlock, ErrDamaged)
 		}
 		f.entries[a.Name] = entry{a, offset}
 		_, last := a.Columns(a.Blocks() - 1)
@@ -69,8 +69,10 @@ func (f *File) readDirectory(size int64) (listed directory, start int64, err err
 		return listed, 0, err
 	}
 	length := int64(binary.LittleEndian.Uint32(word[:]))
-	if start = size - 2*wordBytes - length; start < int64(headerBytes) || length > maxDirectoryBytes {
+	if start = size - 2*wordBytes - length; start < int64(headerBytes) {
 		return listed, 0, fmt.Errorf("there is no directory at the end: %w", ErrDamaged)
+	} else if length > maxDirectoryBytes {
+		return listed, 0, fmt.Errorf("the directory has %d bytes, above the limit of %d: %w", length, maxDirectoryBytes, ErrDamaged)
 	}
 	text, err := f.section(start, length+wordBytes)
 	if err == nil && json.Unmarshal(text, &listed) != nil {

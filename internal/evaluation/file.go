@@ -17,8 +17,11 @@ import (
 // Suffix makes the path of an artifact's saved results from its own.
 const Suffix = ".eval.json"
 
-// maxFileBytes has room for thousands of results.
-const maxFileBytes = 4 << 20
+// A result takes about 1 KB.
+const (
+	maxFileBytes = 4 << 20
+	maxResults   = 1000
+)
 
 // Read returns the results in a file, which holds one or a list of them.
 func Read(path string) ([]Result, error) {
@@ -27,19 +30,33 @@ func Read(path string) ([]Result, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if data = bytes.TrimSpace(data); !bytes.HasPrefix(data, []byte("[")) {
+	results, err := parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return results, nil
+}
+
+func parse(data []byte) (results []Result, err error) {
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("is longer than the limit of %d MiB; name a file that `serve eval --json` wrote", maxFileBytes>>20)
+	}
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); !bytes.HasPrefix(data, []byte("[")) {
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
-	var results []Result
+	var counted []struct{} // takes no memory, however many there are
+	if json.Unmarshal(data, &counted) == nil && len(counted) > maxResults {
+		return nil, fmt.Errorf("holds %d results, above the limit of %d; remove some", len(counted), maxResults)
+	}
 	if err := json.Unmarshal(data, &results); err != nil {
-		return nil, fmt.Errorf("%s is not what `serve eval --json` writes: %w", path, err)
+		return nil, fmt.Errorf("is not what `serve eval --json` writes: %w", err)
 	}
 	if len(results) == 0 || slices.ContainsFunc(results, func(r Result) bool { return r.Version != Version }) {
-		return nil, fmt.Errorf("%s holds no result with eval_version %d; make one with `serve eval --json`", path, Version)
+		return nil, fmt.Errorf("holds no result with eval_version %d; make one with `serve eval --json`", Version)
 	}
 	return results, nil
 }
@@ -47,6 +64,10 @@ func Read(path string) ([]Result, error) {
 // Saved returns the results that lie beside an artifact, if they are of that id.
 // Any others are of an earlier file of its name.
 func Saved(artifact, id string) ([]Result, error) {
+	// Nobody named this file, and opening a named pipe would block.
+	if info, err := os.Stat(artifact + Suffix); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file; remove it", artifact+Suffix)
+	}
 	results, err := Read(artifact + Suffix)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -62,7 +83,10 @@ func Save(artifact string, result Result) error {
 		if err != nil {
 			return err
 		}
-		return cli.WriteJSON(w, Add(results, result))
+		if results = Add(results, result); len(results) > maxResults {
+			return fmt.Errorf("%s is at its limit of %d results; remove some", artifact+Suffix, maxResults)
+		}
+		return cli.WriteJSON(w, results)
 	})
 }
 
