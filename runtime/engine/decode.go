@@ -80,7 +80,7 @@ func (s *scheduler) deliver(seq *sequence, span *backend.Span, drawn []int32, ou
 	if drafted := len(seq.drafts); drafted > 0 {
 		r, t := &seq.result, &s.totals
 		r.Rounds, r.Drafted, r.Accepted = r.Rounds+1, r.Drafted+drafted, r.Accepted+accepted
-		t.Rounds, t.Drafted, t.Accepted = t.Rounds+1, t.Drafted+int64(drafted), t.Accepted+int64(accepted)
+		t.Drafted, t.Accepted = t.Drafted+int64(drafted), t.Accepted+int64(accepted)
 	}
 	emitted := seq.result.Generated - before
 	s.totals.GeneratedTokens += int64(emitted)

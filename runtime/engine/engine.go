@@ -8,6 +8,9 @@
 // An [Engine] is safe for concurrent use. It admits requests in order of arrival
 // and decodes those that run in one batch. A drafter ([Options.Drafter]) and the
 // reuse of earlier prompts make it faster; neither changes how tokens are chosen.
+//
+// An artifact whose config, bindings or tokenizer disagree gives an error, never a
+// panic. Structs may gain fields in later releases, so set their fields by name.
 package engine
 
 import (
@@ -39,12 +42,11 @@ type Engine struct {
 
 // Info describes an open engine.
 type Info struct {
-	Name         string   // the artifact's public name; may be empty
-	Architecture string   // such as Qwen3_5ForCausalLM
-	Components   []string // all that the artifact holds
-	Backend      string   // "cpu" or "cuda"
-	Device       string   // the processor's name
-	MemoryBytes  int64    // what the backend allocated
+	Name         string // the artifact's public name; may be empty
+	Architecture string // such as Qwen3_5ForCausalLM
+	Backend      string // "cpu" or "cuda"
+	Device       string // the processor's name
+	MemoryBytes  int64  // what the backend allocated
 	MaxContext   int
 	Tokens       int // valid token ids are those below this number
 
@@ -59,18 +61,8 @@ type Info struct {
 	VisionTokens   int  // the most tokens of one Media
 }
 
-// Roofline holds the measured ceilings of a device.
-type Roofline struct {
-	BytesPerSecond float64 // streaming reads, which bound decoding
-	FLOPsPerSecond float64 // the arithmetic that bounds prefill
-}
-
 // Info describes the model and its device.
-func (e *Engine) Info() Info {
-	info := e.info
-	info.Components = slices.Clone(info.Components)
-	return info
-}
+func (e *Engine) Info() Info { return e.info }
 
 // Resource returns a file of a loaded component, such as "tokenizer.json", or
 // with [Options.Vision] "preprocessor_config.json". The caller must not change the bytes.
@@ -127,39 +119,6 @@ func (e *Engine) Score(ctx context.Context, tokens []int32, first int, visit fun
 func (e *Engine) checkTokens(tokens []int32) error {
 	return checkTokens(tokens, e.info.MaxContext, e.info.Tokens)
 }
-
-func checkTokens(tokens []int32, maxContext, ids int) error {
-	if len(tokens) == 0 {
-		return fmt.Errorf("%w: the prompt is empty", ErrInvalidRequest)
-	}
-	if len(tokens) > maxContext {
-		return fmt.Errorf("%w: it has %d tokens and the limit is %d", ErrContextLength, len(tokens), maxContext)
-	}
-	for i, id := range tokens {
-		if id < 0 || int(id) >= ids {
-			return fmt.Errorf("%w: token %d is %d, outside 0..%d", ErrInvalidRequest, i, id, ids-1)
-		}
-	}
-	return nil
-}
-
-// Roofline measures the device, which takes about a second. Requests pause.
-func (e *Engine) Roofline() (Roofline, error) {
-	e.scheduler.device.Lock()
-	defer e.scheduler.device.Unlock()
-	if err := e.Err(); err != nil {
-		return Roofline{}, err
-	}
-	measured, err := e.backends[0].Roofline()
-	return Roofline(measured), err
-}
-
-// DecodeBytes returns the fewest bytes that decoding one token moves when the
-// sequence already holds context tokens.
-func (e *Engine) DecodeBytes(context int) float64 { return e.model.Cost.DecodeBytes(context) }
-
-// PrefillFLOPs returns the floating-point operations that a prompt takes.
-func (e *Engine) PrefillFLOPs(tokens int) float64 { return e.model.Cost.PrefillFLOPs(tokens) }
 
 // Err returns nil while the engine takes requests. After a device failure or
 // Close it returns an error that wraps [ErrUnavailable].

@@ -1,14 +1,17 @@
 package engine_test
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"ninferkit/internal/artifact/artifacttest"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/fixture"
 	"ninferkit/internal/pipeline"
@@ -20,7 +23,7 @@ func convert(t *testing.T, model, recipe string) string {
 	return convertWith(t, pipeline.Options{Model: model, Recipe: recipe})
 }
 
-func convertWith(t *testing.T, opts pipeline.Options) string {
+func convertWith(t testing.TB, opts pipeline.Options) string {
 	t.Helper()
 	opts.Out = filepath.Join(t.TempDir(), "model.ninfer")
 	if _, err := pipeline.Convert(t.Context(), opts); err != nil {
@@ -41,7 +44,7 @@ var (
 )
 
 // convertWhole converts a tiny checkpoint with all its components and a proposal head.
-func convertWhole(t *testing.T, model, recipe string) string {
+func convertWhole(t testing.TB, model, recipe string) string {
 	t.Helper()
 	drafter := blockDrafters[model]
 	return convertWith(t, pipeline.Options{
@@ -194,4 +197,18 @@ func divergence(want, got []float32) (sum float64) {
 		sum += math.Exp(p) * (p - q[i])
 	}
 	return sum
+}
+
+// noTest stands in for the [testing.T] that an example lacks.
+type noTest struct{ testing.TB }
+
+func (noTest) Helper()           {}
+func (noTest) Fatal(args ...any) { panic(args) }
+
+// tinyArtifact converts the dense checkpoint for an example.
+func tinyArtifact() (path string, remove func()) {
+	dir := artifacttest.Must(os.MkdirTemp("", "example"))
+	path = filepath.Join(dir, "tiny.ninfer")
+	artifacttest.Must(pipeline.Convert(context.Background(), pipeline.Options{Model: fixture.Path(noTest{}, "models", dense), Recipe: "bf16", Out: path}))
+	return path, func() { _ = os.RemoveAll(dir) }
 }

@@ -3,6 +3,8 @@ package engine
 import (
 	"math"
 	"slices"
+
+	"ninferkit/runtime/internal/model"
 )
 
 // annotate fills in a token's Logprob, and its Top with that many candidates, from
@@ -17,15 +19,8 @@ func (t *Token) annotate(logits []float32, candidates int) {
 	if candidates == 0 {
 		return
 	}
-	t.Top = make([]Candidate, 0, candidates+1)
-	for id, logit := range logits {
-		logprob, rank := logit-largest-logSum, len(t.Top)
-		for rank > 0 && t.Top[rank-1].Logprob < logprob {
-			rank--
-		}
-		if rank < candidates {
-			t.Top = slices.Insert(t.Top, rank, Candidate{int32(id), logprob})
-			t.Top = t.Top[:min(len(t.Top), candidates)]
-		}
+	t.Top = make([]Candidate, 0, candidates)
+	for _, id := range model.Largest(make([]int, 0, candidates+1), logits, candidates) {
+		t.Top = append(t.Top, Candidate{int32(id), logits[id] - largest - logSum})
 	}
 }

@@ -23,27 +23,27 @@ func Open(ctx context.Context, path string, opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{file: file}
-	if err := e.load(ctx, opts); err != nil {
+	if err := e.load(ctx, path, opts); err != nil {
 		return nil, errors.Join(err, e.release())
 	}
 	return e, nil
 }
 
-func (e *Engine) load(ctx context.Context, opts Options) error {
+func (e *Engine) load(ctx context.Context, path string, opts Options) error {
 	components, err := selectComponents(e.file.Directory(), opts)
 	if err != nil {
 		return err
 	}
 	config, err := arch.FromArtifact(components)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	set, err := resolve(opts, &config.Text)
 	if err != nil {
 		return err
 	}
 	if err := e.describe(config, components); err != nil {
-		return err
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	if err := e.loadText(ctx, config, set); err != nil {
 		return err
@@ -102,23 +102,9 @@ func selectComponents(directory *format.Directory, opts Options) ([]format.Compo
 
 // describe fills in what the artifact says of itself.
 func (e *Engine) describe(config *arch.Model, components []format.Component) error {
-	directory := e.file.Directory()
-	e.info.Name, e.info.Architecture, e.info.MoE = directory.Name(), config.Text.Architecture(), config.Text.IsMoE()
-	for _, component := range directory.Components {
-		e.info.Components = append(e.info.Components, component.Name)
-	}
-
-	// The resources are copied, so that they outlive the mapping. Text comes last
-	// and so wins a role that two components fill.
-	e.resources = map[string][]byte{}
-	for _, component := range slices.Backward(components) {
-		for _, resource := range component.Resources {
-			data, err := e.file.Resource(component.Name, resource.Role)
-			if err != nil {
-				return err
-			}
-			e.resources[resource.Role] = bytes.Clone(data)
-		}
+	e.info.Name, e.info.Architecture, e.info.MoE = e.file.Directory().Name(), config.Text.Architecture(), config.Text.IsMoE()
+	if err := e.copyResources(components); err != nil {
+		return err
 	}
 	vocabulary, vocabularyErr := e.Resource("tokenizer.json")
 	settings, settingsErr := e.Resource("tokenizer_config.json")
@@ -132,6 +118,26 @@ func (e *Engine) describe(config *arch.Model, components []format.Component) err
 	if e.info.Tokens = domain.Count(); e.info.Tokens > config.Text.Vocab {
 		return fmt.Errorf("the tokenizer has %d tokens but the model only %d rows; convert it with its own tokenizer",
 			e.info.Tokens, config.Text.Vocab)
+	}
+	return nil
+}
+
+// copyResources makes them outlive the mapping. Text comes last, and so wins a role
+// that two components fill.
+func (e *Engine) copyResources(components []format.Component) error {
+	e.resources = map[string][]byte{}
+	copies := map[string][]byte{} // by object, since any number of roles may name one
+	for _, component := range slices.Backward(components) {
+		for _, resource := range component.Resources {
+			if _, copied := copies[resource.Object]; !copied {
+				data, err := e.file.Bytes(resource.Object)
+				if err != nil {
+					return err
+				}
+				copies[resource.Object] = bytes.Clone(data)
+			}
+			e.resources[resource.Role] = copies[resource.Object]
+		}
 	}
 	return nil
 }

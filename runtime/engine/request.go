@@ -2,8 +2,8 @@ package engine
 
 import (
 	"errors"
-	"sync"
-	"time"
+	"fmt"
+	"math"
 )
 
 // Errors of a request. They come wrapped, with the figures that matter.
@@ -79,63 +79,41 @@ type Sampling struct {
 	Seed uint64
 }
 
-// Finish says why a generation ended.
-type Finish string
+const maxTopLogprobs = 256
 
-// The ways in which a generation ends without an error.
-const (
-	FinishStop   Finish = "stop"   // a stop token
-	FinishLength Finish = "length" // MaxTokens or the end of the context
-)
-
-// Token is one generated token.
-type Token struct {
-	ID int32
-	// Time is when it was drawn.
-	Time time.Time
-	// Logprob and Top are filled in if the request asks. They are the model's own,
-	// before penalties, temperature and constraints.
-	Logprob float32
-	Top     []Candidate
+func (r Request) check() error {
+	s := r.Sampling
+	for _, field := range []struct {
+		name            string
+		value, low, top float64
+	}{
+		{"MaxTokens", float64(r.MaxTokens), 0, math.MaxFloat64},
+		{"TopLogprobs", float64(r.TopLogprobs), 0, maxTopLogprobs},
+		{"Temperature", float64(s.Temperature), 0, math.MaxFloat32},
+		{"TopK", float64(s.TopK), 0, math.MaxFloat64},
+		{"TopP", float64(s.TopP), 0, 1},
+		{"MinP", float64(s.MinP), 0, 1},
+		{"PresencePenalty", float64(s.PresencePenalty), -math.MaxFloat32, math.MaxFloat32},
+		{"FrequencyPenalty", float64(s.FrequencyPenalty), -math.MaxFloat32, math.MaxFloat32},
+	} {
+		if inRange := field.value >= field.low && field.value <= field.top; !inRange {
+			return fmt.Errorf("%w: %s may not be %v", ErrInvalidRequest, field.name, field.value)
+		}
+	}
+	return nil
 }
 
-// Candidate is a token with the natural logarithm of its probability.
-type Candidate struct {
-	ID      int32
-	Logprob float32
-}
-
-// Result sums up a generation.
-type Result struct {
-	Finish    Finish
-	Generated int           // tokens delivered
-	Queued    time.Duration // from submission to admission
-	Prefill   time.Duration // from admission to the first token
-	Decode    time.Duration // from the first token to the last
-
-	Cached int // prompt tokens taken from a saved prefix
-	// Speculation's rounds, the tokens drafted in them, and those accepted.
-	Rounds, Drafted, Accepted int
-}
-
-// Generation is a request in progress.
-type Generation struct {
-	tokens         chan Token
-	admitted, done chan struct{}
-	result         Result
-	err            error
-
-	mu       sync.Mutex
-	progress Progress
-}
-
-// Tokens delivers the output and is closed at its end. The channel has room for
-// all of it, so a slow reader holds nobody up.
-func (g *Generation) Tokens() <-chan Token { return g.tokens }
-
-// Wait blocks until the generation has ended. The result is filled in as far as
-// the generation came, also beside an error, such as that of a cancelled context.
-func (g *Generation) Wait() (Result, error) {
-	<-g.done
-	return g.result, g.err
+func checkTokens(tokens []int32, maxContext, ids int) error {
+	if len(tokens) == 0 {
+		return fmt.Errorf("%w: the prompt is empty", ErrInvalidRequest)
+	}
+	if len(tokens) > maxContext {
+		return fmt.Errorf("%w: it has %d tokens and the limit is %d", ErrContextLength, len(tokens), maxContext)
+	}
+	for i, id := range tokens {
+		if id < 0 || int(id) >= ids {
+			return fmt.Errorf("%w: token %d is %d, outside 0..%d", ErrInvalidRequest, i, id, ids-1)
+		}
+	}
+	return nil
 }

@@ -1,35 +1,10 @@
 package engine
 
 import (
-	"fmt"
 	"math"
 
 	"ninferkit/runtime/internal/backend"
 )
-
-const maxTopLogprobs = 256
-
-func (r Request) check() error {
-	s := r.Sampling
-	for _, field := range []struct {
-		name            string
-		value, low, top float64
-	}{
-		{"MaxTokens", float64(r.MaxTokens), 0, math.MaxFloat64},
-		{"TopLogprobs", float64(r.TopLogprobs), 0, maxTopLogprobs},
-		{"Temperature", float64(s.Temperature), 0, math.MaxFloat32},
-		{"TopK", float64(s.TopK), 0, math.MaxFloat64},
-		{"TopP", float64(s.TopP), 0, 1},
-		{"MinP", float64(s.MinP), 0, 1},
-		{"PresencePenalty", float64(s.PresencePenalty), -math.MaxFloat32, math.MaxFloat32},
-		{"FrequencyPenalty", float64(s.FrequencyPenalty), -math.MaxFloat32, math.MaxFloat32},
-	} {
-		if inRange := field.value >= field.low && field.value <= field.top; !inRange {
-			return fmt.Errorf("%w: %s may not be %v", ErrInvalidRequest, field.name, field.value)
-		}
-	}
-	return nil
-}
 
 // draw describes the choice of the token at the given index of its sequence.
 func (s Sampling) draw(index int) backend.Draw {

@@ -57,29 +57,6 @@ func Load(ctx context.Context, file *format.File, config *arch.Model, opts Optio
 	return m, l.err
 }
 
-// WeightBytes returns the stored size of the weights that config describes: the
-// least that a device which copies them must have free.
-func WeightBytes(directory *format.Directory, config *arch.Model) (total int64) {
-	wanted, objects := map[string]bool{}, map[string]bool{}
-	for _, p := range config.Parameters() {
-		wanted[p.Name] = p.Inputs != nil || p.Name == "text/token_embedding"
-	}
-	for _, binding := range directory.Bindings {
-		if wanted[binding.Name] {
-			objects[binding.Object] = true
-			for _, part := range binding.Parts {
-				objects[part.Object] = true
-			}
-		}
-	}
-	for _, object := range directory.Objects {
-		if objects[object.ID] {
-			total += object.Bytes
-		}
-	}
-	return total
-}
-
 func (l *loader) layer(prefix string, kind arch.LayerKind) layer {
 	if kind == arch.FullAttention {
 		return layer{mixer: l.attention(prefix), ffn: l.ffn(prefix)}

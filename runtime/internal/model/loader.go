@@ -10,11 +10,17 @@ import (
 	"ninferkit/runtime/internal/backend"
 )
 
+// maxDecodedValues limits the norms, biases and tables that one loader copies to
+// the heap. Any number of them may be bound to one object, so the file's size does not.
+const maxDecodedValues = 1 << 26
+
 // A loader keeps its first error and does nothing after it.
 type loader struct {
 	file    *format.File
 	text    arch.Text
-	shapes  map[string][]int64
+	shapes  map[string][]int64 // as the config gives them
+	extents map[string]extent
+	decoded int64
 	backend backend.Backend
 	buffers map[bufferKey]backend.Buffer
 	cache   backend.CacheType
@@ -32,7 +38,7 @@ type bufferKey struct {
 func newLoader(file *format.File, config *arch.Model, b backend.Backend) *loader {
 	l := &loader{
 		file: file, text: config.Text, backend: b,
-		shapes: map[string][]int64{}, buffers: map[bufferKey]backend.Buffer{},
+		shapes: map[string][]int64{}, extents: extents(file.Directory()), buffers: map[bufferKey]backend.Buffer{},
 	}
 	for _, p := range config.Parameters() {
 		l.shapes[p.Name] = p.Shape
@@ -46,7 +52,7 @@ func (l *loader) fail(err error) {
 	}
 }
 
-// made calls one of the backend's constructors, unless loading has failed.
+// made calls a constructor, unless loading has failed.
 func made[Spec, Object any](l *loader, construct func(Spec) (Object, error), spec Spec) (object Object) {
 	if l.err == nil {
 		object, l.err = construct(spec)
@@ -140,6 +146,9 @@ func (l *loader) normSpec(name string, offset float32) backend.NormSpec {
 
 // rows returns a matrix as it is stored, and counts it into the cost.
 func (l *loader) rows(name string) []quant.Matrix {
+	if l.checkExtent(name); l.err != nil {
+		return nil
+	}
 	shape := l.shapes[name]
 	runs, err := l.file.Rows(name, int(shape[0]), int(shape[1]))
 	l.fail(err)
@@ -155,14 +164,26 @@ func (l *loader) rows(name string) []quant.Matrix {
 
 // values returns a small parameter, decoded.
 func (l *loader) values(name string) []float32 {
+	if l.decoded += l.checkExtent(name); l.decoded > maxDecodedValues {
+		l.fail(fmt.Errorf("with %s the model's norms, biases and tables have more than %d values, which is beyond any real model; check its config",
+			name, maxDecodedValues))
+	}
+	return made(l, l.file.Values, name)
+}
+
+// checkExtent holds a binding to the config before anything is sized by either,
+// and returns the number of values that the config gives it.
+func (l *loader) checkExtent(name string) int64 {
 	want := int64(1)
 	for _, size := range l.shapes[name] {
 		want *= size
 	}
-	values, err := l.file.Values(name)
-	l.fail(err)
-	if int64(len(values)) != want {
-		l.fail(fmt.Errorf("%s has %d values, but the config gives it the shape %v; convert the model again", name, len(values), l.shapes[name]))
+	switch e, bound := l.extents[name]; {
+	case !bound: // reading it says so
+	case e.values != want:
+		l.fail(fmt.Errorf("%s has %d values, but the config gives it the shape %v; convert the model again", name, e.values, l.shapes[name]))
+	case e.values > e.stored:
+		l.fail(fmt.Errorf("%s makes %d values by repeating %d stored ones; convert the model again", name, e.values, e.stored))
 	}
-	return values
+	return want
 }

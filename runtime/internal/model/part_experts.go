@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"ninferkit/runtime/internal/backend"
 )
@@ -69,7 +68,7 @@ func (p *Part) route(columns int, pages []int32) error {
 	}
 	best := make([]int, 0, e.chosen+1)
 	for column := range columns {
-		for _, i := range largest(best, e.logits[column*len(e.routed):][:len(e.routed)], e.chosen) {
+		for _, i := range Largest(best, e.logits[column*len(e.routed):][:len(e.routed)], e.chosen) {
 			expert := &e.routed[i]
 			if expert.waiting = append(expert.waiting, e.inputs[column*e.hidden:][:e.hidden]...); len(expert.waiting) < e.batch*e.hidden {
 				continue
@@ -80,20 +79,6 @@ func (p *Part) route(columns int, pages []int32) error {
 		}
 	}
 	return nil
-}
-
-// largest appends the indices of the k largest values to an empty list, the lower first on a tie.
-func largest(best []int, values []float32, k int) []int {
-	for i, value := range values {
-		rank := len(best)
-		for rank > 0 && values[best[rank-1]] < value {
-			rank--
-		}
-		if rank < k {
-			best = slices.Insert(best, rank, i)[:min(len(best)+1, k)]
-		}
-	}
-	return best
 }
 
 // runExpert shows the observer an expert's product for the tokens that wait for it.
