@@ -1,20 +1,38 @@
 GO ?= go
 NVCC ?= nvcc
 PREFIX ?= /usr/local
+FUZZTIME ?= 30s
+VERSION ?= $(or $(shell test -e .git && git describe --tags --always --dirty),devel)
+PLATFORMS ?= linux/amd64 windows/amd64 linux/arm64 darwin/arm64
 export CGO_ENABLED = 0
 
 RECIPE = qwen3_6_27b_a8_mtp_q4q5
-SLIM = -trimpath -ldflags=-s
+LINK = -s -X ninferkit/internal/cli.version=$(VERSION)
+SLIM = -trimpath -ldflags='$(LINK)'
 
-.PHONY: build install demo test test-real test-clients lint generate kernels check-kernels \
-	gpu-binaries gpu-test gpu-sanitize gpu-bench convert-bench cpu-bench clean
+.PHONY: build install dist demo test test-real test-clients test-install test-docs pins fuzz lint \
+	generate kernels check-kernels gpu-binaries gpu-test gpu-sanitize gpu-bench convert-bench cpu-bench \
+	scale-bench clean
 
 build:
 	$(GO) build $(SLIM) -o bin/ ./cmd/convert ./cmd/serve
 
+# Not every shell expands the ~ of PREFIX=~/.local.
+BINDIR = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
+
+# ImageMagick has a convert too, so only our own programs are replaced.
 install: build
-	install -d "$(PREFIX)/bin"
-	install bin/convert bin/serve "$(PREFIX)/bin"
+	@for target in "$(BINDIR)/$(PROGRAM_PREFIX)convert" "$(BINDIR)/$(PROGRAM_PREFIX)serve"; do \
+		[ ! -e "$$target" ] || $(GO) version -m "$$target" 2>/dev/null | grep -q 'path.ninferkit/cmd/' || { \
+			echo "$$target is another program; give another PREFIX, or PROGRAM_PREFIX=ninferkit-" >&2; exit 1; }; \
+	done
+	install -d "$(BINDIR)"
+	install bin/convert "$(BINDIR)/$(PROGRAM_PREFIX)convert"
+	install bin/serve "$(BINDIR)/$(PROGRAM_PREFIX)serve"
+
+dist:
+	rm -rf dist
+	$(GO) run -trimpath ./tools/dist -version '$(VERSION)' -ldflags '$(LINK)' $(PLATFORMS)
 
 demo: build
 	bin/convert --model testdata/models/tiny-dense --recipe $(RECIPE) --components text,vision,mtp \
@@ -37,6 +55,28 @@ test-clients:
 	cd tests/browser && $(GO) test ./...
 	NINFER_TEST_FULL=1 $(GO) test -run Sampled ./internal/server/host
 	CGO_ENABLED=1 NINFER_TEST_FULL=1 $(GO) test -race -run Soak ./internal/server/host
+
+# Installs and packs clones of the last commit, and runs the results outside them.
+# The arm64 archive needs Debian's qemu-user and libc6-arm64-cross.
+test-install:
+	NINFER_TEST_INSTALL=1 $(GO) test -count=1 -timeout 30m -v ./tests/install
+
+# Runs the commands that README.md and docs/ show.
+test-docs:
+	NINFER_TEST_DOCS=1 $(GO) test -count=1 ./tests/docs
+
+# Appends new flags, names and keys to testdata/compat/pins. It never removes a line.
+pins:
+	$(GO) test -count=1 ./tests/compat -append
+
+# Prints "PACKAGE NAME" for each test function whose name begins with $(1).
+FIND_TESTS = grep -rHoE --include='*_test.go' '^func $(1)\w*' . | sed -E 's|/[^/]*:func | |' | sort
+
+fuzz:
+	@$(call FIND_TESTS,Fuzz) | { failed=; while read -r package name; do \
+		echo "== $$package $$name"; \
+		$(GO) test -C $$package -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s || failed="$$failed $$name"; \
+	done; [ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }; }
 
 MODULES = . tools/asm tests/sdk tests/browser
 
@@ -95,5 +135,10 @@ convert-bench: build
 cpu-bench: build
 	$(GO) run ./tools/cpubench
 
+# Each benchmark runs at the usual size and at ten times that, one package at a time.
+scale-bench:
+	$(GO) test -p 1 -timeout 1h -run '^$$' -bench '^BenchmarkScale' $(TEST_FLAGS) \
+		$$($(call FIND_TESTS,BenchmarkScale) | cut -d ' ' -f 1 | uniq)
+
 clean:
-	rm -rf bin build
+	rm -rf bin build dist
