@@ -15,7 +15,7 @@ var optionalComponents = []string{"vision", "mtp", "dflash", "dflash2", proposal
 
 // A step is about one byte compared by path.Match. Other work is priced to match.
 const (
-	stepsToRuleOut = 2  // a name by the ends of a glob
+	stepsToRuleOut = 16 // a name by the ends of a glob
 	stepsToApply   = 32 // a rule to a parameter
 	stepsToShare   = 256
 )

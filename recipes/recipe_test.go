@@ -132,6 +132,7 @@ func TestSpellingsOfOneRecipe(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":            plain,
 		"byte-order mark":  "\ufeff" + plain,
+		"no description":   plain + "description:\n",
 		"CRLF":             strings.ReplaceAll(plain, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(plain, "\n", "\r"),
 		"no-break spaces":  strings.ReplaceAll(plain, " ", "\u00a0"),

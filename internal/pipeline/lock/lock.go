@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"ninferkit/internal/ordered"
 )
 
 // Version changes only when a member is removed or changes its meaning.
@@ -59,6 +61,10 @@ type Output struct {
 func Parse(text []byte) (*Lock, error) {
 	var header struct {
 		Version int `json:"lock_version"`
+	}
+	// The strict parser gives the line of a fault, and refuses a key that a merge has doubled.
+	if _, err := ordered.Parse(text); err != nil {
+		return nil, fmt.Errorf("not a lock file, or a damaged one: %w; restore it, or write it anew with --force and without --locked", err)
 	}
 	switch err := json.Unmarshal(text, &header); {
 	case err != nil:

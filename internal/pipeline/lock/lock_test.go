@@ -2,8 +2,22 @@ package lock
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 )
+
+func TestParseErrors(t *testing.T) {
+	for text, want := range map[string]string{
+		"{\n<<<<<<< HEAD\n":                     "line 2, column 1",
+		`{"lock_version":1,"lock_version":1}`:   "is repeated",
+		`{"name":"a package"}`:                  "it has no lock_version",
+		`{"lock_version":2,"outputs":"others"}`: "use a newer release",
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
 
 // FuzzLock wants an accepted lock to survive being written, and to notice a change.
 func FuzzLock(f *testing.F) {
