@@ -85,11 +85,11 @@ func TestSearchAssemblyMatchesGo(t *testing.T) {
 		src = append(src, sweep[at:][:128]...)
 	}
 	for _, f := range groupedFormats {
-		for _, weights := range [][]float32{nil, weights} {
+		for _, by := range []Importance{{Peaks: true}, {Columns: weights}, {Columns: weights, Peaks: true}} {
 			search := func(assembly bool) ([]byte, Loss) {
 				useAVX2 = assembly
 				m, data := newMatrix(t, f, 12, cols)
-				loss, err := m.Search(src[:2*cols*12], DTypeBF16, weights)
+				loss, err := m.Search(src[:2*cols*12], DTypeBF16, by)
 				if err != nil || m.validate() != nil {
 					t.Fatal(err, m.validate())
 				}

@@ -51,7 +51,7 @@ func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, cho
 // tryScales fills the scales and errors of a trial for n values, a multiple of 8.
 // Each lane holds a candidate, so that no sum crosses lanes.
 //
-// Bound by arithmetic: 27 vector operations for each value.
+// Bound by arithmetic: 28 vector operations for each value.
 // Twin: trial.run; TestSearchAssemblyMatchesGo compares them.
 //
 //go:noescape

@@ -27,24 +27,31 @@ type trial struct {
 
 var equalWeights = slices.Repeat([]float32{1}, maxGroupSize)
 
+// Importance says whose squared errors count more in [Matrix.Search]. With the
+// zero value all count alike.
+type Importance struct {
+	// Columns is nil, or has a finite factor of 0 or more for each column.
+	Columns []float32
+	// Peaks makes the largest values of a group count more in Q4, where a clipped
+	// step is the largest share of a value. Trained models rely on those most.
+	Peaks bool
+}
+
 // Search is [Matrix.Encode] by the method grouped_search, for the formats Q4 to
 // Q8. Of 24 legal scales for each group it keeps that with the least squared
 // error. They include Encode's, and those that use the spare negative code or
-// clip the largest values by up to one and a half of Encode's steps.
-//
-// Weights has a finite factor of 0 or more for the squared errors of each column.
-// If it is nil, all count alike, except that in Q4 the largest values of a group
-// count more, as they do in trained models. The returned loss is not weighted.
-func (m Matrix) Search(src []byte, t DType, weights []float32) (Loss, error) {
+// clip the largest values by up to one and a half of Encode's steps. The returned
+// loss is not weighted.
+func (m Matrix) Search(src []byte, t DType, by Importance) (Loss, error) {
 	c := m.Format.codec()
 	switch {
 	case c.high == 0:
 		return Loss{}, fmt.Errorf("%s has no groups of integer codes whose scales could be searched", m.Format)
-	case weights != nil && len(weights) != m.Cols:
-		return Loss{}, fmt.Errorf("there are %d weights for %d columns", len(weights), m.Cols)
+	case by.Columns != nil && len(by.Columns) != m.Cols:
+		return Loss{}, fmt.Errorf("there are %d factors for %d columns", len(by.Columns), m.Cols)
 	}
-	s := &search{trial: c.newTrial(), weights: weights}
-	if m.Format == Q4 { // where a clipped step is the largest share of a value
+	s := &search{trial: c.newTrial(), weights: by.Columns}
+	if by.Peaks && m.Format == Q4 {
 		s.emphasis = 1.25
 	}
 	return m.encode(src, t, s)
@@ -53,7 +60,7 @@ func (m Matrix) Search(src []byte, t DType, weights []float32) (Loss, error) {
 type search struct {
 	trial
 	weights  []float32
-	emphasis float32 // without weights, a value x counts 1 + (emphasis * x/peak)² times
+	emphasis float32 // a value x counts 1 + (emphasis * x/peak)² times its weight
 }
 
 // newTrial spaces the candidates so that the largest value lands evenly between
@@ -95,7 +102,7 @@ func (s *search) chooseScales(chosen *blockScales, block Matrix, src []byte, t D
 		clear(values[present:])
 		emphasis := s.emphasis / (usual * s.high[0])
 		if s.weights != nil {
-			weights, emphasis = padded[:size], 0
+			weights = padded[:size]
 			copy(weights, s.weights[first+g*size:])
 		}
 		if !s.runSIMD(values, weights, usual, emphasis) {
@@ -106,7 +113,7 @@ func (s *search) chooseScales(chosen *blockScales, block Matrix, src []byte, t D
 }
 
 // run measures each candidate's squared error, in which a value x has its weight
-// plus (emphasis*x)². The first candidate is the usual scale.
+// times 1 + (emphasis*x)². The first candidate is the usual scale.
 func (t *trial) run(values, weights []float32, usual, emphasis float32) {
 	low, high := t.low[0], t.high[0]
 	snug := max(0, slices.Min(values)/low, slices.Max(values)/high)
@@ -119,7 +126,7 @@ func (t *trial) run(values, weights []float32, usual, emphasis float32) {
 		for i, x := range values {
 			y := float32(x * inverse)
 			code := float32(min(max(y, low), high)+roundingBias) - roundingBias
-			sum += float32(square(y-code) * (weights[i] + square(x*emphasis)))
+			sum += float32(square(y-code) * (weights[i] + float32(weights[i]*square(x*emphasis))))
 		}
 		t.scales[c], t.errors[c] = scale, sum*square(scale)
 	}

@@ -31,6 +31,12 @@ func (p Parameter) Component() string {
 	return component
 }
 
+// ReadsStream reports whether the parameter multiplies the residual stream after
+// a norm, and not values from inside a block.
+func (p Parameter) ReadsStream() bool {
+	return len(p.Inputs) > 0 && (strings.HasSuffix(p.Inputs[0], "input") || strings.HasSuffix(p.Inputs[0], "final_hidden"))
+}
+
 // Source says where a checkpoint keeps a parameter's values. With no take set,
 // they are all of the tensor's elements in order. ProposalTokenIDs, which comes
 // from a ranking, has the zero Source.

@@ -101,3 +101,23 @@ func tensorsOf(m *Model) (tensors []Tensor) {
 	}
 	return tensors
 }
+
+func TestReadsStream(t *testing.T) {
+	readers := map[string]bool{
+		"text/output_head": true, "text/layers/0/gdn/key": true, "text/layers/3/attention/value": true, "mtp/layers/0/mlp/up": true,
+	}
+	others := map[string]bool{
+		"text/token_embedding": true, "text/layers/0/gdn/output": true, "text/layers/3/attention/output": true, "text/layers/0/mlp/down": true,
+	}
+	seen := 0
+	for _, p := range mustModel(t, tinyConfig(t), everything...).Parameters() {
+		if readers[p.Name] || others[p.Name] {
+			if seen++; p.ReadsStream() != readers[p.Name] {
+				t.Errorf("%s: ReadsStream() = %v", p.Name, p.ReadsStream())
+			}
+		}
+	}
+	if seen != 8 {
+		t.Errorf("the model has %d of the 8 parameters", seen)
+	}
+}

@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 
-	"ninferkit/format/quant"
 	"ninferkit/internal/calibration"
 	"ninferkit/internal/checkpoint"
 	"ninferkit/internal/gptq"
-	"ninferkit/internal/pipeline/encode"
 	"ninferkit/internal/pipeline/locate"
 	"ninferkit/internal/pipeline/plan"
 	"ninferkit/recipes"
@@ -139,9 +135,7 @@ func (s *statistics) inputOf(weight plan.Weight, m plan.Member) (_ calibration.A
 	for _, input := range m.Parameter.Inputs {
 		switch a, ok := s.Activation(input); {
 		case !ok:
-		case slices.ContainsFunc(weight.Members, func(m plan.Member) bool {
-			return m.Parameter.Shape[len(m.Parameter.Shape)-1] != weight.Shape[1]
-		}):
+		case !keepsColumns(weight):
 			return a, reshaped
 		case !gptq.Enough(a):
 			return a, fewTokens
@@ -150,56 +144,4 @@ func (s *statistics) inputOf(weight plan.Weight, m plan.Member) (_ calibration.A
 		}
 	}
 	return calibration.Activation{}, noStatistics
-}
-
-// setEncoders gives an object's job its method, if that is not the format's usual one.
-func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight) {
-	if weight.Method != recipes.GroupedSearch && weight.Method != recipes.GroupedGPTQ {
-		return
-	}
-	job.Encode = func(dst quant.Matrix, src []byte, t quant.DType) (quant.Loss, error) { return dst.Search(src, t, nil) }
-	if weight.Method != recipes.GroupedGPTQ || c.statistics == nil { // as when only the source's values are wanted
-		return
-	}
-	byInput := map[string]*feedback{}
-	for i, m := range weight.Members {
-		a, reason := c.statistics.inputOf(weight, m)
-		if reason != "" {
-			c.fallbacks[weight.ID] = append(c.fallbacks[weight.ID], Fallback{m.Parameter.Name, reason})
-			continue
-		}
-		if byInput[a.Name] == nil {
-			byInput[a.Name] = c.statistics.newFeedback(a)
-		}
-		byInput[a.Name].left.Add(job.Members[i].Elements)
-		job.Members[i].Encode = byInput[a.Name].encode
-	}
-}
-
-// A feedback holds an activation's factors only from the first row that needs
-// them to the last, so memory grows with the workers and not with the model.
-type feedback struct {
-	factors func() (*gptq.Factors, error)
-	left    atomic.Int64 // elements
-}
-
-func (s *statistics) newFeedback(a calibration.Activation) *feedback {
-	return &feedback{factors: sync.OnceValues(func() (*gptq.Factors, error) {
-		factors, err := gptq.Prepare(s.File, a)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", s.location, err)
-		}
-		return factors, nil
-	})}
-}
-
-func (f *feedback) encode(dst quant.Matrix, src []byte, t quant.DType) (quant.Loss, error) {
-	factors, err := f.factors()
-	if err != nil {
-		return quant.Loss{}, err
-	}
-	if f.left.Add(-int64(dst.Rows*dst.Cols)) == 0 {
-		f.factors = nil
-	}
-	return factors.Encode(dst, src, t)
 }

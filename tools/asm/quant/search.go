@@ -30,7 +30,7 @@ func generateSearch() {
 		"tryScales fills the scales and errors of a trial for n values, a multiple of 8.",
 		"Each lane holds a candidate, so that no sum crosses lanes.",
 		"",
-		"Bound by arithmetic: 27 vector operations for each value.",
+		"Bound by arithmetic: 28 vector operations for each value.",
 		"Twin: trial.run; TestSearchAssemblyMatchesGo compares them.",
 	)
 	trial, values, weights := pointer("trial"), pointer("values"), pointer("weights")
@@ -46,6 +46,7 @@ func generateSearch() {
 	asm.VBROADCASTSS(weights.Idx(i, 4), weight)
 	asm.VMULPS(emphasis, x, extra)
 	asm.VMULPS(extra, extra, extra)
+	asm.VMULPS(weight, extra, extra)
 	asm.VADDPS(extra, weight, weight)
 	for v, sum := range sums {
 		y, code := asm.YMM(), asm.YMM()
