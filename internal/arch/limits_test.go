@@ -2,6 +2,8 @@ package arch
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -24,32 +26,58 @@ func FuzzConfig(f *testing.F) {
 	f.Add(compact("tiny-dense"), compact("tiny-dense-dflash2"))
 	f.Add(compact("tiny-moe"), compact("tiny-moe-dflash"))
 	f.Add([]byte(smolLM2), []byte{})
-	f.Fuzz(func(t *testing.T, config, drafter []byte) {
-		m, err := FromCheckpoint(config, everything)
-		if err != nil {
-			if m, err = FromCheckpoint(config, []string{"text"}); err != nil {
-				return
+	f.Fuzz(func(t *testing.T, config, drafter []byte) { checkConfig(t, config, drafter) })
+}
+
+func TestCountsAtTheirEdgesGiveSoundModels(t *testing.T) {
+	random, accepted := rand.New(rand.NewPCG(1, 2)), 0
+	count := regexp.MustCompile(`: \d+,`)
+	edges := []int{0, 1, 2, 3, 16, maxKernel, maxHeads, maxHeadDim, maxWidth, maxVocab, maxPositions}
+	vary := func(model string) []byte {
+		return count.ReplaceAllFunc(fixture.Read(t, "models", model, "config.json"), func(old []byte) []byte {
+			if random.IntN(16) > 0 {
+				return old
 			}
+			return fmt.Appendf(nil, ": %d,", edges[random.IntN(len(edges))])
+		})
+	}
+	for i := range 100 {
+		pair := [][2]string{{"tiny-dense", "tiny-dense-dflash2"}, {"tiny-moe", "tiny-moe-dflash"}}[i%2]
+		if checkConfig(t, vary(pair[0]), vary(pair[1])) {
+			accepted++
 		}
-		for _, component := range DrafterComponents {
-			if with := *m; with.AddDrafter(component, drafter) == nil {
-				m = &with
-			}
+	}
+	if accepted < 30 {
+		t.Errorf("only %d configs were accepted, which tests too little", accepted)
+	}
+}
+
+func checkConfig(t *testing.T, config, drafter []byte) (accepted bool) {
+	m, err := FromCheckpoint(config, everything)
+	if err != nil {
+		if m, err = FromCheckpoint(config, []string{"text"}); err != nil {
+			return false
 		}
-		_, _, _ = DrafterAlone(drafter)
-		parameters, back := m.Parameters(), storedModel(t, m).Parameters()
-		for i, p := range parameters {
-			if size, err := p.Direct.Size(p.Shape); err != nil || size <= 0 {
-				t.Fatalf("%s has %d bytes: %v", p.Name, size, err)
-			}
-			if spans := p.Source.Spans; len(spans) > 0 && spans[len(spans)-1].End > p.Source.Rows() {
-				t.Fatalf("%s takes the rows %v of %v", p.Name, spans, p.Source.Shape)
-			}
-			if len(back) != len(parameters) || back[i].Name != p.Name || fmt.Sprint(back[i].Shape) != fmt.Sprint(p.Shape) {
-				t.Fatalf("the stored model differs:\n%s", cmp.Diff(parameters, back))
-			}
+	}
+	for _, component := range DrafterComponents {
+		if with := *m; with.AddDrafter(component, drafter) == nil {
+			m = &with
 		}
-	})
+	}
+	_, _, _ = DrafterAlone(drafter)
+	parameters, back := m.Parameters(), storedModel(t, m).Parameters()
+	for i, p := range parameters {
+		if size, err := p.Direct.Size(p.Shape); err != nil || size <= 0 {
+			t.Fatalf("%s has %d bytes: %v", p.Name, size, err)
+		}
+		if spans := p.Source.Spans; len(spans) > 0 && spans[len(spans)-1].End > p.Source.Rows() {
+			t.Fatalf("%s takes the rows %v of %v", p.Name, spans, p.Source.Shape)
+		}
+		if len(back) != len(parameters) || back[i].Name != p.Name || fmt.Sprint(back[i].Shape) != fmt.Sprint(p.Shape) {
+			t.Fatalf("the stored model differs:\n%s", cmp.Diff(parameters, back))
+		}
+	}
+	return true
 }
 
 func storedModel(t *testing.T, m *Model) *Model {
