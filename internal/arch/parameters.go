@@ -31,10 +31,25 @@ func (p Parameter) Component() string {
 	return component
 }
 
-// ReadsStream reports whether the parameter multiplies the residual stream after
-// a norm, and not values from inside a block.
-func (p Parameter) ReadsStream() bool {
-	return len(p.Inputs) > 0 && (strings.HasSuffix(p.Inputs[0], "input") || strings.HasSuffix(p.Inputs[0], "final_hidden"))
+// A Feed is the kind of activation that a parameter multiplies.
+type Feed int
+
+// The kinds of activation.
+const (
+	FeedOther  Feed = iota // none, or the final one that a head reads
+	FeedStream             // the residual stream after a block's norm
+	FeedInner              // values from inside a block
+)
+
+// Feed returns the kind of the parameter's first input.
+func (p Parameter) Feed() Feed {
+	switch {
+	case len(p.Inputs) == 0 || strings.HasSuffix(p.Inputs[0], "final_hidden"):
+		return FeedOther
+	case strings.HasSuffix(p.Inputs[0], "input"):
+		return FeedStream
+	}
+	return FeedInner
 }
 
 // Source says where a checkpoint keeps a parameter's values. With no take set,

@@ -102,22 +102,19 @@ func tensorsOf(m *Model) (tensors []Tensor) {
 	return tensors
 }
 
-func TestReadsStream(t *testing.T) {
-	readers := map[string]bool{
-		"text/output_head": true, "text/layers/0/gdn/key": true, "text/layers/3/attention/value": true, "mtp/layers/0/mlp/up": true,
+func TestFeed(t *testing.T) {
+	want := map[string]Feed{
+		"text/token_embedding": FeedOther, "text/output_head": FeedOther,
+		"text/layers/0/gdn/key": FeedStream, "text/layers/3/attention/value": FeedStream, "mtp/layers/0/mlp/up": FeedStream,
+		"text/layers/0/gdn/output": FeedInner, "text/layers/3/attention/output": FeedInner, "text/layers/0/mlp/down": FeedInner,
 	}
-	others := map[string]bool{
-		"text/token_embedding": true, "text/layers/0/gdn/output": true, "text/layers/3/attention/output": true, "text/layers/0/mlp/down": true,
-	}
-	seen := 0
+	got := map[string]Feed{}
 	for _, p := range mustModel(t, tinyConfig(t), everything...).Parameters() {
-		if readers[p.Name] || others[p.Name] {
-			if seen++; p.ReadsStream() != readers[p.Name] {
-				t.Errorf("%s: ReadsStream() = %v", p.Name, p.ReadsStream())
-			}
+		if _, ok := want[p.Name]; ok {
+			got[p.Name] = p.Feed()
 		}
 	}
-	if seen != 8 {
-		t.Errorf("the model has %d of the 8 parameters", seen)
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

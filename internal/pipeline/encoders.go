@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"ninferkit/format/quant"
+	"ninferkit/internal/arch"
 	"ninferkit/internal/calibration"
 	"ninferkit/internal/gptq"
 	"ninferkit/internal/pipeline/encode"
@@ -19,7 +20,7 @@ func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight) {
 	if weight.Method != recipes.GroupedSearch && weight.Method != recipes.GroupedGPTQ {
 		return
 	}
-	job.Encode = searchBy(nil)
+	job.Encode = searchBy(quant.Importance{})
 	byInput, columnsKept := map[string]*lazyEncoder{}, keepsColumns(weight)
 	for i, m := range weight.Members {
 		member := &job.Members[i]
@@ -35,8 +36,8 @@ func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight) {
 			}
 			c.fallbacks[weight.ID] = append(c.fallbacks[weight.ID], Fallback{m.Parameter.Name, reason})
 		}
-		if len(m.Parameter.Inputs) > 0 && columnsKept {
-			weightedSearch(*member, m.Parameter.ReadsStream()).serve(member)
+		if feed := m.Parameter.Feed(); feed != arch.FeedOther && columnsKept {
+			weightedSearch(*member, feed).serve(member)
 		}
 	}
 }
@@ -51,20 +52,20 @@ func keepsColumns(weight plan.Weight) bool {
 	return true
 }
 
-func searchBy(columns []float32) encode.Encoder {
+func searchBy(by quant.Importance) encode.Encoder {
 	return func(dst quant.Matrix, src []byte, t quant.DType) (quant.Loss, error) {
-		return dst.Search(src, t, quant.Importance{Columns: columns, Peaks: true})
+		return dst.Search(src, t, by)
 	}
 }
 
-func weightedSearch(m encode.Member, readsStream bool) *lazyEncoder {
+func weightedSearch(m encode.Member, feed arch.Feed) *lazyEncoder {
 	return newLazyEncoder(func() (encode.Encoder, error) {
-		source := importance.Matrix{Data: m.Data, DType: m.DType, Rows: int(m.Elements) / m.Cols, Cols: m.Cols}
-		columns, err := importance.Columns(source, readsStream)
+		source := importance.Matrix{Data: m.Data, DType: m.DType, Rows: int(m.Elements) / m.Cols, Cols: m.Cols, Feed: feed}
+		by, err := importance.Guess(source)
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", m.Name, err)
 		}
-		return searchBy(columns), nil
+		return searchBy(by), nil
 	})
 }
 

@@ -14,12 +14,17 @@ import (
 	"slices"
 
 	"ninferkit/format/quant"
+	"ninferkit/internal/arch"
 )
 
 const (
 	// A sample of 1024 rows gives a column's mean square to within 5 %. Runs of
 	// rows spare a disk its seeks.
 	sampleRuns, runRows = 16, 64
+	// ordinary is how far a column's mean square may be from the median and mean nothing.
+	ordinary = 1.25
+	// loudWeight marks a matrix as having loud channels.
+	loudWeight = 10
 	// largestWeight keeps one column from choosing its group's scale alone.
 	largestWeight = 100
 )
@@ -29,32 +34,34 @@ type Matrix struct {
 	Data       io.ReaderAt
 	DType      quant.DType
 	Rows, Cols int
+	Feed       arch.Feed // FeedStream or FeedInner
 }
 
-// Columns returns a factor from 1 to 100 for the squared errors of each column,
-// the same on every processor. readsStream says that the matrix multiplies the
-// residual stream after a norm, and not values from inside a block.
-func Columns(m Matrix, readsStream bool) ([]float32, error) {
+// Guess returns the same on every processor. A matrix whose columns are all
+// ordinary gets plain least squares, which is best for inputs of one size.
+func Guess(m Matrix) (quant.Importance, error) {
 	squares, err := m.sumSquares()
 	if err != nil {
-		return nil, err
+		return quant.Importance{}, err
 	}
 	usual := slices.Sorted(slices.Values(squares))[m.Cols/2]
 	weights := make([]float32, m.Cols)
 	for i, sum := range squares {
-		weight := square(max(sum/usual, 1))
-		if readsStream {
-			weight = square(square(max(sum/usual, usual/sum)))
+		weight := cube(sum / usual / ordinary)
+		if m.Feed == arch.FeedStream {
+			weight = square(max(weight, cube(usual/sum/ordinary)))
 		}
 		if math.IsNaN(weight) { // zeros, or a value that the encoder will refuse
 			weight = 1
 		}
-		weights[i] = float32(min(weight, largestWeight))
+		weights[i] = float32(min(max(weight, 1), largestWeight))
 	}
-	return weights, nil
+	return quant.Importance{Columns: weights, Peaks: slices.Max(weights) >= loudWeight}, nil
 }
 
 func square(x float64) float64 { return x * x }
+
+func cube(x float64) float64 { return x * x * x }
 
 // sumSquares adds up each column over evenly spaced runs of rows, which are all
 // the rows of a small matrix.

@@ -7,33 +7,41 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"ninferkit/format/quant"
+	"ninferkit/internal/arch"
 )
 
 func matrixOf(cols int, values []float32) Matrix {
 	data, _ := binary.Append(nil, binary.LittleEndian, values)
-	return Matrix{bytes.NewReader(data), quant.DTypeF32, len(values) / cols, cols}
+	return Matrix{bytes.NewReader(data), quant.DTypeF32, len(values) / cols, cols, arch.FeedStream}
 }
 
-func TestColumns(t *testing.T) {
+func TestGuess(t *testing.T) {
 	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	plain := quant.Importance{Columns: []float32{1, 1, 1}}
+	loud := func(columns ...float32) quant.Importance { return quant.Importance{Columns: columns, Peaks: true} }
 	tests := []struct {
-		name                string
-		row, stream, inside []float32
+		name          string
+		row           []float32
+		stream, inner quant.Importance
 	}{
-		{"equal columns", []float32{3, -3, 3}, []float32{1, 1, 1}, []float32{1, 1, 1}},
-		// Mean squares of 4/9 and 9/4 of the usual one.
-		{"a small and a large column", []float32{4, 6, -9}, []float32{6561. / 256, 1, 6561. / 256}, []float32{1, 1, 81. / 16}},
-		{"no weight passes 100", []float32{0, 1, 50}, []float32{100, 1, 100}, []float32{1, 1, 100}},
-		{"zeros", []float32{0, 0, 0}, []float32{1, 1, 1}, []float32{1, 1, 1}},
-		{"values that are not finite", []float32{nan, 1, 1, 1, inf}, []float32{1, 1, 1, 1, 100}, []float32{1, 1, 1, 1, 100}},
+		{"ordinary columns", []float32{9, -10, 11}, plain, plain},
+		// Mean squares of 4/9 and 9/4 of the usual one, which is 1.8 times beyond the ordinary.
+		{"a small and a large column", []float32{4, 6, -9}, loud(34.012224, 1, 34.012224), quant.Importance{Columns: []float32{1, 1, 5.832}}},
+		{"no weight passes 100", []float32{0, 1, 50}, loud(100, 1, 100), loud(1, 1, 100)},
+		{"zeros", []float32{0, 0, 0}, plain, plain},
+		{"values that are not finite", []float32{nan, 1, inf}, loud(1, 1, 100), loud(1, 1, 100)},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			m := matrixOf(len(tt.row), slices.Repeat(tt.row, 70))
-			for readsStream, want := range map[bool][]float32{true: tt.stream, false: tt.inside} {
-				if got, err := Columns(m, readsStream); err != nil || !slices.Equal(got, want) {
-					t.Errorf("Columns(readsStream=%v) = %v, %v; want %v", readsStream, got, err, want)
+			for feed, want := range map[arch.Feed]quant.Importance{arch.FeedStream: tt.stream, arch.FeedInner: tt.inner} {
+				m.Feed = feed
+				if got, err := Guess(m); err != nil || !cmp.Equal(got, want, cmpopts.EquateApprox(1e-6, 0)) {
+					t.Errorf("with feed %d: got %v, %v; want %v", feed, got, err, want)
 				}
 			}
 		})
@@ -55,7 +63,7 @@ func TestTheSampleSpansTheRows(t *testing.T) {
 func TestAShortSourceIsAnError(t *testing.T) {
 	m := matrixOf(2, []float32{1, 2, 3, 4})
 	m.Rows++
-	if _, err := Columns(m, true); err == nil {
+	if _, err := Guess(m); err == nil {
 		t.Error("three rows were read from two")
 	}
 }
