@@ -55,6 +55,10 @@ type (
 	function = func(args []jinja.Value, kwargs keywords) (jinja.Value, error)
 )
 
+func unary(fn func(jinja.Value) jinja.Value) function {
+	return func(args []jinja.Value, _ keywords) (jinja.Value, error) { return fn(args[0]), nil }
+}
+
 // omitted is the value of a macro's parameter until its default is computed.
 var omitted = jinja.NewList(nil)
 
@@ -71,8 +75,8 @@ func (b *budget) define(variables map[string]jinja.Value) {
 		"__leave":     b.leave,
 		"__list":      b.makeList,
 		"__map":       b.makeMap,
-		"__member":    member,
-		"__isOmitted": isOmitted,
+		"__member":    unary(member),
+		"__isOmitted": unary(isOmitted),
 	} {
 		variables[name] = jinja.NewCallable(name, fn)
 	}
@@ -194,20 +198,20 @@ var errNotCallable = errors.New("only a macro, a function or a method can be cal
 
 // member passes on an attribute. A method that is taken from its value could
 // later be called without payment, so it is replaced.
-func member(args []jinja.Value, _ keywords) (jinja.Value, error) {
-	if args[0].IsCallable() {
-		name := args[0].AsCallable().Name
+func member(v jinja.Value) jinja.Value {
+	if v.IsCallable() {
+		name := v.AsCallable().Name
 		if kind, _, ok := strings.Cut(name, "."); ok && (kind == "str" || kind == "list" || kind == "dict") {
-			return jinja.NewCallable(name, uncallable), nil
+			return jinja.NewCallable(name, uncallable)
 		}
 	}
-	return args[0], nil
+	return v
 }
 
 func uncallable([]jinja.Value, keywords) (jinja.Value, error) {
 	return jinja.Undefined(), errNotCallable
 }
 
-func isOmitted(args []jinja.Value, _ keywords) (jinja.Value, error) {
-	return jinja.NewBool(args[0].IsList() && args[0].AsList() == omitted.AsList()), nil
+func isOmitted(v jinja.Value) jinja.Value {
+	return jinja.NewBool(v.IsList() && v.AsList() == omitted.AsList())
 }

@@ -151,7 +151,7 @@ func checkKeepsToBudget(t *testing.T, template *Template, source string) {
 	b, full := smallBudget(), smallBudget()
 	allocated := memory.Allocated(func() { text, _ = template.render([]byte(context), b) })
 	paid := full.work - max(b.work, 0) + full.memory - max(b.memory, 0)
-	if float64(allocated) > 16*paid+1<<20 {
+	if float64(allocated) > 8*paid+1<<18 {
 		t.Errorf("%q allocates %d bytes and pays for %.0f", source, allocated, paid)
 	}
 	if float64(len(text)) > full.output || !utf8.ValidString(text) {

@@ -66,6 +66,7 @@ func (b *budget) chargeCollection(operation string, subject jinja.Value, args []
 	items := itemCount(subject)
 	switch operation {
 	case "for", "|list":
+		b.spend(4 * mapBytes) // the variables of a loop, which a namespace can keep alive
 		if !subject.IsList() {
 			b.allocate(entryBytes * (items + textLength(subject)))
 		}

@@ -14,7 +14,7 @@ import (
 // that would change a prompt, or has a cost that cannot be told beforehand.
 var replacements = map[string]function{
 	"|tojson": toJSON,
-	"|string": toString,
+	"|string": unary(toString),
 	"|trim":   stripper(true, true),
 	".strip":  stripper(true, true),
 	".lstrip": stripper(true, false),
@@ -47,9 +47,7 @@ func str(v jinja.Value) string {
 	return v.String()
 }
 
-func toString(args []jinja.Value, _ keywords) (jinja.Value, error) {
-	return jinja.NewString(str(args[0])), nil
-}
+func toString(v jinja.Value) jinja.Value { return jinja.NewString(str(v)) }
 
 // stripper returns Python's strip, lstrip or rstrip.
 func stripper(left, right bool) function {
