@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"ninferkit/internal/server"
@@ -103,4 +104,42 @@ func TestStalledReaderIsDropped(t *testing.T) {
 	register := func(s *server.Server) { s.Route(openai.Protocol, "/", server.Methods{"": endless}) }
 	dial(t, st.Serve(t, register, nil, server.Config{ClientTimeout: 50 * time.Millisecond}), "/", 0, "")
 	st.Await(t, dropped, "the request to be cancelled")
+}
+
+// pipes is a listener without a port, so that a test can use a fake clock.
+type pipes struct {
+	net.Listener
+	waiting chan net.Conn
+}
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, ok := <-p.waiting; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error { return nil }
+
+func TestTricklingBodyIsRefusedAfterFiveMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, served := net.Pipe()
+		defer client.Close()
+		listener := pipes{waiting: make(chan net.Conn, 1)}
+		listener.waiting <- served
+		close(listener.waiting)
+		_ = http.Serve(listener, newCore(t, server.Config{})) // it returns once the connection is handed over
+
+		began := time.Now()
+		fmt.Fprintf(client, "POST %s HTTP/1.1\r\nHost: test\r\nContent-Length: 100\r\n\r\n", chatPath)
+		for range 7 {
+			time.Sleep(40 * time.Second)
+			fmt.Fprint(client, " ")
+		}
+		response, err := http.ReadResponse(bufio.NewReader(client), nil)
+		if err != nil || response.StatusCode != 408 || time.Since(began) != 5*time.Minute {
+			t.Errorf("got %v, %v after %v", response, err, time.Since(began))
+		}
+		time.Sleep(time.Minute) // net/http lingers before it closes
+	})
 }

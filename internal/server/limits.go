@@ -23,7 +23,7 @@ const (
 	maxValues, valueBytes = 1 << 22, 64
 
 	maxItems     = 100_000  // of one list of objects, and the messages of a conversation
-	maxTextBytes = 64 << 20 // of a conversation, even if the template would drop most
+	maxRawBytes  = 16 << 20 // of a request's raw prompts together
 	maxToolName  = 128
 	maxStopBytes = 4096
 	maxLogprobs  = 20

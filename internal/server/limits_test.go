@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -39,7 +38,7 @@ func wantRefusal(t *testing.T, w *httptest.ResponseRecorder, status int, words s
 }
 
 func TestExcessIsRefusedInLittleMemory(t *testing.T) {
-	if !budget.Capped(t, 128<<20) {
+	if !budget.Capped(t, 256<<20) {
 		return
 	}
 	zeros, user := strings.Repeat("0,", 1<<22), `{"role":"user","content":"a"}`
@@ -64,10 +63,13 @@ func TestExcessIsRefusedInLittleMemory(t *testing.T) {
 		{"prompts", completionsPath, `"prompt":[` + list(257, `"a"`) + `]`, 400, "256"},
 		{"log probabilities", completionsPath, `"max_tokens":4096,"logprobs":20,"prompt":[` + list(256, `"a"`) + `]`, 400, "stream it"},
 		{"text beyond the context", chatPath, `"messages":[{"role":"user","content":"` + zeros + `"}]`, 400, "context_length_exceeded"},
+		{"text that a template may drop", chatPath,
+			`"messages":[` + user + `,{"role":"assistant","reasoning":"` + zeros + zeros + `"}]`, 400, "context_length_exceeded"},
+		{"raw text", completionsPath, `"prompt":[` + list(256, `"`+zeros[:1<<16+1]+`"`) + `]`, 400, "16 MiB"},
 		{"a long unknown key", responsesPath, `"input":"a","` + zeros[:1<<20] + `":1`, 400, "unknown_parameter"},
 	}
 	var log st.Log
-	c := newCore(t, server.Config{MaxRequestBytes: 16 << 20, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	c := newCore(t, server.Config{MaxRequestBytes: 20 << 20, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) { wantRefusal(t, c.post(tt.path, request(tt.members)), tt.status, tt.words) })
 	}
@@ -75,16 +77,6 @@ func TestExcessIsRefusedInLittleMemory(t *testing.T) {
 	if size := len(log.String()); size > 10_000 {
 		t.Errorf("the refusals wrote %d bytes to the log", size)
 	}
-}
-
-// A template may drop an assistant's reasoning, so the context's length does not bound it.
-func TestDroppableTextIsLimited(t *testing.T) {
-	if !budget.Capped(t, 512<<20) {
-		return
-	}
-	head, tail, _ := strings.Cut(request(`"messages":[{"role":"user","content":"a"},{"role":"assistant","reasoning":"#"}]`), "#")
-	body := io.MultiReader(strings.NewReader(head), io.LimitReader(filler('a'), 64<<20), strings.NewReader(tail))
-	wantRefusal(t, newCore(t, server.Config{}).send(http.MethodPost, chatPath, body), 400, "64 MiB")
 }
 
 func TestLargeRequestsAtOnceShareOneBudget(t *testing.T) {
@@ -115,6 +107,14 @@ func TestLargeRequestsAtOnceShareOneBudget(t *testing.T) {
 		st.Text(t, (<-answers).Result(), 200)
 	}
 	st.Text(t, c.post(chatPath, body).Result(), 200)
+}
+
+// Each request is within the limit, but the conversation that they build is not.
+func TestStoredConversationIsLimitedToo(t *testing.T) {
+	c := newCore(t, server.Config{})
+	id := st.Body(t, c.post(responsesPath, request(`"input":"a"`)).Result(), 200)["id"].(string)
+	more := request(`"previous_response_id":"`, id, `","input":[`, list(100_000, `{"role":"user","content":""}`), `],"store":false`)
+	wantRefusal(t, c.post(responsesPath, more), 400, "100002 messages")
 }
 
 func TestLoneRequestMayExceedTheBudget(t *testing.T) {

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"cmp"
-	"fmt"
 	"strings"
 
 	"ninferkit/internal/chat"
@@ -39,29 +37,25 @@ func (x *Exchange) admitConversation(m *Model, r *chat.Request) error {
 	if len(r.Messages) > maxItems {
 		return Refused("messages", CodeContextLength, "the conversation has %d messages and the limit is %d; start a new one", len(r.Messages), maxItems)
 	}
-	shown, droppable, values := 0, len(r.Kwargs), 0 // bytes that any template shows, and the others
+	shown, others, values := 0, 0, 0 // a template may drop what an assistant said, and shows the rest
 	for _, tool := range r.Tools {
-		shown += len(tool.Description) + len(tool.Parameters) + len(tool.InputExamples)
+		shown += len(tool.Description) + len(tool.Parameters)
 	}
 	for _, message := range r.Messages {
-		droppable += len(message.Content) + len(message.Reasoning) + len(message.ToolCallID)
-		if kept := len(strings.TrimSpace(message.Content)); message.Role != chat.Assistant {
-			shown, droppable = shown+kept, droppable-kept
+		if message.Role != chat.Assistant {
+			shown += len(strings.TrimSpace(message.Content))
+			continue
 		}
+		others += len(message.Content) + len(message.Reasoning)
 		for _, call := range message.ToolCalls {
-			droppable += len(call.ID) + len(call.Name) + len(call.Arguments)
-			values += countValues(call.Arguments)
+			others, values = others+len(call.Arguments), values+countValues(call.Arguments)
 		}
 	}
-	if err := cmp.Or(m.checkLength(shown), checkText(shown+droppable)); err != nil {
+	if err := m.checkLength(shown); err != nil {
 		return err
 	}
-	return cmp.Or(x.admitValues(values), x.claim.grow(shown+droppable))
-}
-
-func checkText(size int) error {
-	if size > maxTextBytes {
-		return fmt.Errorf("%w: it has %d bytes of text and a request may have %d MiB; shorten it", engine.ErrContextLength, size, maxTextBytes>>20)
+	if err := x.admitValues(values); err != nil {
+		return err
 	}
-	return nil
+	return x.claim.grow(shown + others)
 }

@@ -26,8 +26,8 @@ func (m *Model) Tokenize(prompts []RawPrompt) ([][]int32, error) {
 	for _, prompt := range prompts {
 		size += len(prompt.Text)
 	}
-	if err := checkText(size); err != nil {
-		return nil, Refused("prompt", CodeContextLength, "%v", err)
+	if size > maxRawBytes {
+		return nil, Refused("prompt", CodeContextLength, "the prompts have %d bytes of text, and a request may have %d MiB; send fewer or shorter ones", size, maxRawBytes>>20)
 	}
 	tokens, vocabulary := make([][]int32, len(prompts)), m.codec.Tokenizer()
 	unknown := func(id int32) bool { return id < 0 || int(id) >= vocabulary.Count() }
