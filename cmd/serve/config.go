@@ -1,10 +1,8 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"strconv"
 	"strings"
 
@@ -110,23 +108,6 @@ func given[T any](c *urfave.Context, name string, value func(string) T) *T {
 		return nil
 	}
 	return new(value(name))
-}
-
-// readFile reads the file that a flag names.
-func readFile(flag, path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	if len(data) == 0 || int64(len(data)) > limit {
-		return nil, fmt.Errorf("--%s: %s must hold from 1 byte to %s", flag, path, cli.FormatSize(limit))
-	}
-	return data, nil
 }
 
 var logLevels = map[string]slog.Level{

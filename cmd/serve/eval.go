@@ -5,7 +5,6 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"unicode/utf8"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -13,9 +12,6 @@ import (
 	"ninferkit/internal/evaluation"
 	"ninferkit/internal/evaluation/measure"
 )
-
-// maxTextBytes is some 60 million tokens, which would take a GPU hours.
-const maxTextBytes = 256 << 20
 
 func evalCommand() *urfave.Command {
 	return &urfave.Command{
@@ -95,18 +91,6 @@ func evalOptions(c *urfave.Context) (options measure.Options, err error) {
 	}
 	options.Text, err = readText(c)
 	return options, err
-}
-
-func readText(c *urfave.Context) ([]byte, error) {
-	path := c.String("text")
-	if path == "" {
-		return nil, cli.Usagef("missing --text")
-	}
-	text, err := readFile("text", path, maxTextBytes)
-	if err == nil && !utf8.Valid(text) {
-		return nil, fmt.Errorf("--text: %s is not UTF-8; convert it, for example with iconv", path)
-	}
-	return text, err
 }
 
 func printEval(w io.Writer, r *evaluation.Result) {

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"text/tabwriter"
 
 	urfave "github.com/urfave/cli/v2"
 
-	"ninferkit/internal/cli"
 	"ninferkit/internal/server/smoke"
 )
 
@@ -41,16 +39,6 @@ func runSmoke(c *urfave.Context) error {
 		return fmt.Errorf("%s failed the smoke test", config.Artifact)
 	}
 	return nil
-}
-
-// show writes a report as JSON if that was asked for, and otherwise as columns for people.
-func show[R any](c *urfave.Context, report R, text func(io.Writer, R)) error {
-	if c.Bool("json") {
-		return cli.WriteJSON(c.App.Writer, report)
-	}
-	table := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
-	text(table, report)
-	return table.Flush()
 }
 
 func printSmoke(w io.Writer, report *smoke.Report) {
