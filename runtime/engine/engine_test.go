@@ -13,7 +13,9 @@ import (
 
 	"ninferkit/format"
 	"ninferkit/internal/arch"
+	"ninferkit/internal/artifact/artifacttest"
 	"ninferkit/internal/fixture"
+	"ninferkit/internal/fixture/budget"
 	"ninferkit/internal/pipeline"
 	"ninferkit/runtime/engine"
 	"ninferkit/runtime/internal/model"
@@ -152,3 +154,17 @@ func TestWeightBytesCountTheSelectedComponents(t *testing.T) {
 		t.Errorf("got %d bytes, want %d", got, rows*128*2)
 	}
 }
+
+// generating reads a prompt of 100 tokens and writes 20, both times the scale.
+func generating(t testing.TB) func(scale int) func() {
+	e := artifacttest.Must(engine.Open(t.Context(), convertWhole(t, dense, quantizing[dense]), engine.Options{Device: "cpu", Threads: 1, NoPrefixReuse: true}))
+	t.Cleanup(func() { e.Close() })
+	return func(scale int) func() {
+		request := engine.Request{Prompt: make([]int32, 100*scale), MaxTokens: 20 * scale}
+		return func() { artifacttest.Must(artifacttest.Must(e.Generate(t.Context(), request)).Wait()) }
+	}
+}
+
+func TestMemoryGrowsInProportion(t *testing.T) { budget.Proportional(t, generating(t)) }
+
+func BenchmarkScaleGenerate(b *testing.B) { budget.Scale(b, generating(b)) }
