@@ -30,8 +30,8 @@ type Proposal struct {
 // Input says where a checkpoint or a file comes from. Exactly one of Location,
 // Builtin and Required is set, unless the Input is zero.
 type Input struct {
-	// Location is spelled as for a flag: a path inside its recipe's folder, already
-	// joined to it; ORG/NAME[@REVISION] for a checkpoint on the Hub, or
+	// Location is spelled as for a flag: a path, already joined to its recipe's
+	// folder; ORG/NAME[@REVISION] for a checkpoint on the Hub, or
 	// ORG/NAME/FILE[@REVISION] for a file there; or synth:CONFIG.
 	Location string
 	OnHub    bool   // Location is not to be taken for a path
@@ -75,6 +75,7 @@ const synthPrefix = "synth:"
 var (
 	hubCheckpoint = regexp.MustCompile(`^\w[\w.-]*/\w[^\\:]*$`) // or an artifact in a repository
 	hubFile       = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*/[^\\:]+$`)
+	absolutePath  = regexp.MustCompile(`^([/\\]|[A-Za-z]:[/\\])`)
 	revisionName  = regexp.MustCompile(`^\w[\w./+-]*$`)
 )
 
@@ -132,6 +133,9 @@ func locateInput(n *node, onHub *regexp.Regexp) (_ string, isOnHub bool) {
 // resolvePath joins a path to the folder of the file that gives it. Either
 // separator works on every system, so that recipes can be passed around.
 func resolvePath(n *node, text string) string {
+	if absolutePath.MatchString(text) {
+		return nativePath(text)
+	}
 	return filepath.Join(filepath.Dir(n.at.file), nativePath(text))
 }
 
@@ -172,22 +176,18 @@ func checkBuild(n *node, faults *faults) {
 	if base := n.field("sources").field(BaseSource); base != nil {
 		faults.add(base.keyAt, "a source cannot be named %s, which is the name of the model", BaseSource)
 	}
-	checkPath(n.field("out"), "", "--out", faults)
-	checkInput(n.field("model"), "--model and --build", faults)
-	checkInput(n.field("proposal").field("ranking"), "--ranking", faults)
+	checkInput(n.field("model"), faults)
+	checkInput(n.field("proposal").field("ranking"), faults)
 	for _, in := range n.field("sources").fields() {
-		checkInput(in, "--source", faults)
+		checkInput(in, faults)
 	}
 	for _, in := range n.field("resources").fields() {
-		checkInput(in, "--resource", faults)
+		checkInput(in, faults)
 	}
 }
 
-func checkInput(in *node, flag string, faults *faults) {
-	if in.fields() == nil {
-		checkPath(in, synthPrefix, flag, faults)
-		return
-	} else if in.faulty {
+func checkInput(in *node, faults *faults) {
+	if in.fields() == nil || in.faulty {
 		return
 	}
 	from, revision := in.field("from").text(), in.field("revision")
@@ -200,18 +200,9 @@ func checkInput(in *node, flag string, faults *faults) {
 	case revision != nil && !revisionName.MatchString(revision.text()), strings.Contains(revision.text(), ".."):
 		faults.add(revision.at, "%.80q is not a commit, tag or branch", revision.text())
 	}
-	checkPath(in.field("from"), synthPrefix, flag, faults)
 	for name, hash := range in.field("sha256").fields() {
 		if !staysInside(name) {
 			faults.add(hash.keyAt, "%q is not the name of a file inside the checkpoint", name)
 		}
-	}
-}
-
-// checkPath keeps a stranger's recipe from writing just anywhere, and from copying
-// a private file into an artifact that is then published. The prefix is no part of the path.
-func checkPath(n *node, prefix, flag string, faults *faults) {
-	if n.text() != "" && !staysInside(strings.TrimPrefix(n.text(), prefix)) {
-		faults.add(n.at, "%.200q is not a path inside the recipe's folder; link to it from there, or give it with %s", n.text(), flag)
 	}
 }

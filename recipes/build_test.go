@@ -37,7 +37,7 @@ func TestBuildIsInheritedFieldByField(t *testing.T) {
 		"sub/base.yaml": `version: 1
 build:
   model: {from: org/old, sha256: {config.json: ` + hex + `}}
-  sources: {a: org/local, b: org/remote@v1, c: org/dropped, d: 'synth:.\d.json'}
+  sources: {a: org/local, b: org/remote@v1, c: org/dropped, d: 'synth:..\d.json'}
   components: Text, MTP
   resources: {chat_template.jinja: 'files\t.jinja'}
   proposal: {rows: 8, ranking: counts.i64}
@@ -51,13 +51,13 @@ build:
   resources: {tokenizer.json: {from: org/name/tokenizer.json, revision: 0123456, sha256: ` + hex + `}}
   proposal: {rows: 16}
   name: 3.50`,
-		"off.yaml": "{version: 1, extends: top.yaml, build: {proposal: false, sources: null, resources: null, out: 'out\\m.ninfer'}}",
+		"off.yaml": "{version: 1, extends: top.yaml, build: {proposal: false, sources: null, resources: null, out: 'C:\\m.ninfer'}}",
 	})
 	in := func(elem ...string) string { return filepath.Join(append([]string{dir}, elem...)...) }
 	want := &Build{
 		Model: Input{Required: "the weights"},
 		Sources: map[string]Input{
-			"a": {Location: in("sub", "org", "local")}, "b": {Location: "org/remote@v1", OnHub: true}, "d": {Location: "synth:" + in("sub", "d.json")},
+			"a": {Location: in("sub", "org", "local")}, "b": {Location: "org/remote@v1", OnHub: true}, "d": {Location: "synth:" + in("d.json")},
 			"e": {Location: "org/pinned@12345e7", OnHub: true, Files: map[string]string{"model.safetensors": digits}},
 		},
 		Components: []string{"text", "mtp"},
@@ -69,7 +69,7 @@ build:
 		Name:     "3.50", Out: in("sub", "base.ninfer"),
 	}
 	wantBuild(t, in("top.yaml"), want)
-	want.Proposal, want.Sources, want.Resources, want.Out = nil, nil, nil, in("out", "m.ninfer")
+	want.Proposal, want.Sources, want.Resources, want.Out = nil, nil, nil, filepath.FromSlash("C:/m.ninfer")
 	wantBuild(t, in("off.yaml"), want)
 }
 
@@ -86,12 +86,6 @@ func TestBuildErrors(t *testing.T) {
 		"components: [text, vison]":                   `did you mean "vision"?`,
 		"resources: {chat_template.json: a}":          `did you mean "chat_template.jinja"?`,
 		"resources: {tokenizer.json: {form: a}}":      `did you mean "from"?`,
-		"out: ../m.ninfer":                            "not a path inside the recipe's folder; link to it from there, or give it with --out",
-		`out: 'C:\m.ninfer'`:                          "not a path inside",
-		"model: /data/model":                          "--model and --build",
-		`model: 'synth:a\..\..\config.json'`:          "not a path inside",
-		"resources: {chat_template.jinja: /a/token}":  "--resource",
-		"proposal: {ranking: {from: a/b/../../../c}}": "--ranking",
 		"model: {from: a/b, revision: c/../../../d}":  "is not a commit, tag or branch",
 		"model: {from: a/b, sha256: {../x: " + strings.Repeat("a", 64) + "}}": "inside the checkpoint",
 		"proposal: {rows: 0}": "rows: must be >= 1",

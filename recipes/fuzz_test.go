@@ -2,7 +2,6 @@ package recipes
 
 import (
 	"errors"
-	"maps"
 	"math/rand/v2"
 	"path"
 	"path/filepath"
@@ -27,31 +26,13 @@ func FuzzRecipe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r, err := Parse(filepath.Join(dir, "r.yaml"), text)
 		if err == nil {
-			checkPaths(t, dir, r.Build())
+			r.Build()
 			err = checkResolves(t, r)
 		}
 		if _, placed := errors.AsType[*Error](err); err != nil && !placed {
 			t.Errorf("an error without a position: %v", err)
 		}
 	})
-}
-
-func checkPaths(t *testing.T, dir string, b *Build) {
-	if b == nil {
-		return
-	}
-	inputs := slices.AppendSeq(slices.Collect(maps.Values(b.Sources)), maps.Values(b.Resources))
-	if inputs = append(inputs, b.Model, Input{Location: b.Out}); b.Proposal != nil {
-		inputs = append(inputs, b.Proposal.Ranking)
-	}
-	for _, in := range inputs {
-		if in.OnHub || filepath.Base(in.Location) == in.Location || in.Location == "" { // a built-in's out has no folder
-			continue
-		}
-		if inside, err := filepath.Rel(dir, strings.TrimPrefix(in.Location, synthPrefix)); err != nil || !filepath.IsLocal(inside) {
-			t.Errorf("%q is outside %s", in.Location, dir)
-		}
-	}
 }
 
 // checkResolves wants each row stored once, and the same from the recipe as a report holds it.

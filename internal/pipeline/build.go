@@ -72,7 +72,7 @@ func (c *conversion) applyBuild(build *recipes.Build) error {
 		c.Proposal, c.ProposalRows = true, cmp.Or(c.ProposalRows, p.Rows)
 		c.Ranking = c.choose(rankingInput, c.Ranking, p.Ranking)
 	}
-	// A path wins over a Hub id, but a recipe may name none outside its own folder.
+	// Later a path would win over the Hub id, which the recipe's author cannot have meant.
 	for _, name := range slices.Sorted(maps.Keys(c.pins)) {
 		if in := c.pins[name]; in.OnHub && exists(in.Location) {
 			return fmt.Errorf("%s: %s is on the Hub, but is also a path from here; give the path with a flag, or run from another folder", in.Origin, in.Location)
