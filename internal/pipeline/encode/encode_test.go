@@ -182,10 +182,14 @@ func TestWorkersChangeNothing(t *testing.T) {
 		}
 		return nil
 	})
-	want := must(Run(t.Context(), m.create(t, folder), m.jobs, Options{Workers: 1}))
+	run := func(workers int) Result {
+		w := m.create(t, folder)
+		defer func() { _ = w.Abort() }()
+		return must(Run(t.Context(), w, m.jobs, Options{Workers: workers}))
+	}
+	want := run(1)
 	for _, workers := range []int{2, 16} {
-		got := must(Run(t.Context(), m.create(t, folder), m.jobs, Options{Workers: workers}))
-		if diff := cmp.Diff(want, got); diff != "" {
+		if diff := cmp.Diff(want, run(workers)); diff != "" {
 			t.Errorf("%d workers: %s", workers, diff)
 		}
 	}
