@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/x448/float16"
+
+	"ninferkit/internal/minifloat"
 )
 
 // A DType is the type of little-endian source values, under its safetensors name.
@@ -53,7 +55,7 @@ func (t DType) at(src []byte, i int) float64 {
 	le := binary.LittleEndian
 	switch t {
 	case DTypeBF16:
-		return float64(fromBF16(le.Uint16(src[2*i:])))
+		return float64(minifloat.FromBF16(le.Uint16(src[2*i:])))
 	case DTypeF16:
 		return float64(float16.Frombits(le.Uint16(src[2*i:])).Float32())
 	case DTypeF32:
@@ -77,10 +79,10 @@ func (t DType) Widen(dst []float32, src []byte) {
 	case DTypeBF16:
 		for ; len(dst) >= 4 && len(src) >= 8; dst, src = dst[4:], src[8:] {
 			w := le.Uint64(src)
-			dst[0], dst[1], dst[2], dst[3] = fromBF16(uint16(w)), fromBF16(uint16(w>>16)), fromBF16(uint16(w>>32)), fromBF16(uint16(w>>48))
+			dst[0], dst[1], dst[2], dst[3] = minifloat.FromBF16(uint16(w)), minifloat.FromBF16(uint16(w>>16)), minifloat.FromBF16(uint16(w>>32)), minifloat.FromBF16(uint16(w>>48))
 		}
 		for i := range dst {
-			dst[i] = fromBF16(le.Uint16(src[2*i:]))
+			dst[i] = minifloat.FromBF16(le.Uint16(src[2*i:]))
 		}
 	case DTypeF16:
 		for i := range dst {
@@ -95,12 +97,4 @@ func (t DType) Widen(dst []float32, src []byte) {
 			dst[i] = float32(t.at(src, i))
 		}
 	}
-}
-
-func fromBF16(word uint16) float32 { return math.Float32frombits(uint32(word) << 16) }
-
-// toBF16 rounds a finite value to the nearest BF16 word, ties to even.
-func toBF16(x float32) uint16 {
-	bits := math.Float32bits(x)
-	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+
+	"ninferkit/internal/minifloat"
 )
 
 // Loss measures what encoding changed. The relative error is the square root
@@ -108,9 +110,9 @@ func (m Matrix) cast(i int, x float64) (stored float64, ok bool) {
 	}
 	switch m.Format {
 	case BF16:
-		word := toBF16(float32(x))
+		word := minifloat.ToBF16(float32(x))
 		binary.LittleEndian.PutUint16(m.Base[2*i:], word)
-		stored = float64(fromBF16(word))
+		stored = float64(minifloat.FromBF16(word))
 		return stored, !math.IsInf(stored, 0)
 	case FP32:
 		binary.LittleEndian.PutUint32(m.Base[4*i:], math.Float32bits(float32(x)))
@@ -124,7 +126,7 @@ func (m Matrix) cast(i int, x float64) (stored float64, ok bool) {
 // exact in float64, so fused multiply-adds cannot change the result.
 func sumSquaresBF16(src []byte) float64 {
 	squareOf := func(word uint64) float64 {
-		x := float64(fromBF16(uint16(word)))
+		x := float64(minifloat.FromBF16(uint16(word)))
 		return x * x
 	}
 	var a, b, c, d float64

@@ -3,6 +3,8 @@ package quant
 import (
 	"fmt"
 	"math"
+
+	"ninferkit/internal/minifloat"
 )
 
 // NVFP4 scales lie in tiles of TileRows rows by four groups, interleaved as
@@ -50,7 +52,7 @@ func (m Matrix) validateNVFP4Row() error {
 		return fmt.Errorf("the divisor %v is not a finite number above 0", m.Divisor)
 	}
 	for g := range m.Cols / nvfp4Group {
-		if word := m.BlockScale(0, g); word >= e4m3NaN {
+		if word := m.BlockScale(0, g); word >= minifloat.NaNE4M3 {
 			return fmt.Errorf("scale word %#02x of the group from column %d is negative or NaN", word, g*nvfp4Group)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"ninferkit/internal/fixture"
+	"ninferkit/internal/minifloat"
 )
 
 var groupedFormats = []Format{Q4, Q5, Q6, Q8}
@@ -81,7 +82,7 @@ func gaussianBF16(count int, deviation float64) []byte {
 	random := rand.New(rand.NewPCG(1, uint64(count)))
 	var src []byte
 	for range count {
-		src = binary.LittleEndian.AppendUint16(src, toBF16(float32(random.NormFloat64()*deviation)))
+		src = binary.LittleEndian.AppendUint16(src, minifloat.ToBF16(float32(random.NormFloat64()*deviation)))
 	}
 	return src
 }

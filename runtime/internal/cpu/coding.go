@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/x448/float16"
+
+	"ninferkit/internal/minifloat"
 )
 
 // coding is the way in which a quantized cache stores its keys or its values.
@@ -35,7 +37,6 @@ const (
 const (
 	square        = pageTokens
 	scaleRowBytes = 2 * pageTokens
-	largestE4M3   = 448
 	// fp8Unit is the value of a code that the kernels take for 1. They read E4M3 as
 	// FP16, whose exponent has a larger bias.
 	fp8Unit = 256
@@ -75,7 +76,7 @@ func (c coding) scaleFor(peak float32) float16.Float16 {
 	case c == int4Codes:
 		peak /= 7
 	case peak != 0:
-		peak = min(max(peak/largestE4M3, 0x1p-24), 65504) + (peak - peak) // an infinity must not pass for a number
+		peak = min(max(peak/minifloat.MaxE4M3, 0x1p-24), 65504) + (peak - peak) // an infinity must not pass for a number
 	}
 	return float16.Fromfloat32(peak)
 }
@@ -100,7 +101,7 @@ func (c coding) encode(tile []byte, token int, x []float32, offset, stride int) 
 			case int4Codes:
 				codes[i*stride] = nearestUpTo(v, 7)&15 | nearestUpTo(float32(run[i+square/2]*inverse), 7)<<4
 			default:
-				codes[i*stride] = toE4M3(v)
+				codes[i*stride] = minifloat.ToE4M3(v)
 			}
 		}
 	}
@@ -112,16 +113,6 @@ func nearestUpTo(v float32, limit int32) byte { return byte(min(max(nearest(v), 
 func nearest(v float32) int32 {
 	const bias = 0x1.8p23
 	return int32(math.Float32bits(v+bias) - math.Float32bits(bias))
-}
-
-// toE4M3 rounds to the nearest code, ties to even, and saturates.
-func toE4M3(v float32) byte {
-	bits := math.Float32bits(v)
-	magnitude := min(bits&^(1<<31), math.Float32bits(largestE4M3))
-	// Counted in steps of its binade, a value is its code less the binades below.
-	binade := max(int32(magnitude>>23)-127, -6)
-	perStep := math.Float32frombits(uint32(127+3-binade) << 23)
-	return byte(bits>>31<<7) | byte((binade+6)<<3+nearest(float32(math.Float32frombits(magnitude)*perStep)))
 }
 
 // widenScales sets dst to the factors of the codes for a head's value i.

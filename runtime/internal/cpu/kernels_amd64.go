@@ -8,6 +8,7 @@ import (
 	features "golang.org/x/sys/cpu"
 
 	"ninferkit/format/quant"
+	"ninferkit/internal/minifloat"
 )
 
 //go:generate go run -C ../../../tools/asm ./cpu
@@ -114,7 +115,7 @@ func widenSmallAVX2(dst []float32, r *run, row, col, ahead int) bool {
 	case r.Format == quant.NVFP4:
 		widenNVFP4AVX2(dst, r.Base[first+col/2:], &r.Scales[r.blockScaleIndex(row, col)], &e4m3Values, r.Divisor, ahead)
 	case r.Format == quant.FP8 && len(dst)%lanes == 0:
-		widenFP8AVX2(dst, r.Base[first+col:], fp8Unit*fromBF16(binary.LittleEndian.Uint16(r.Scales[2*row:])), ahead)
+		widenFP8AVX2(dst, r.Base[first+col:], fp8Unit*minifloat.FromBF16(binary.LittleEndian.Uint16(r.Scales[2*row:])), ahead)
 	default:
 		return false
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"ninferkit/format/quant"
+	"ninferkit/internal/minifloat"
 	"ninferkit/runtime/internal/backend"
 )
 
@@ -76,7 +77,7 @@ func matchMixtures(t *testing.T, k *kernels) {
 	rows := randomValues(depth * width)
 	words := make([]uint16, len(rows))
 	for i, v := range rows {
-		words[i] = toBF16(v)
+		words[i] = minifloat.ToBF16(v)
 	}
 	codes := make([]byte, depth*square)
 	for i := range codes {
@@ -223,20 +224,6 @@ func TestNaNSurvivesQuantization(t *testing.T) {
 			wantClose(t, fmt.Sprint("A8 = ", a8), productOf(t, k, randomMatrix(format, 1, len(x)), x, columns, a8), x[77:78], 0)
 		}
 	})
-}
-
-func TestToE4M3TakesTheNearestCode(t *testing.T) {
-	for code := range byte(0x7E) {
-		low, high := quant.E4M3(code), quant.E4M3(code+1)
-		tie := (low + high) / 2
-		for value, want := range map[float32]byte{
-			math.Nextafter32(tie, low): code, tie: code + code&1, math.Nextafter32(tie, high): code + 1, -high: 0x80 | (code + 1), 1e9: 0x7E,
-		} {
-			if got := toE4M3(value); got != want {
-				t.Errorf("toE4M3(%v) = %#x, want %#x", value, got, want)
-			}
-		}
-	}
 }
 
 // Odd counts of rows and columns leave a remainder to each kernel, and 1152 columns one to the scales.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ninferkit/internal/minifloat"
 	"ninferkit/runtime/internal/backend"
 )
 
@@ -136,7 +137,7 @@ func (c *kvCache) scatter(tile []byte, offset, stride int, values []float32) {
 	}
 	words := view[uint16](tile)
 	for i, v := range values {
-		words[offset+i*stride] = toBF16(v)
+		words[offset+i*stride] = minifloat.ToBF16(v)
 	}
 }
 

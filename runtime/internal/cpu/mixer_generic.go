@@ -1,6 +1,9 @@
 package cpu
 
-import "ninferkit/format/quant"
+import (
+	"ninferkit/format/quant"
+	"ninferkit/internal/minifloat"
+)
 
 // mixUnit divides the width of the rows that the mixers' kernels work on.
 const mixUnit = 32
@@ -34,7 +37,7 @@ func mixBF16(m *mixture, rows, _ []uint16) {
 		sums := m.sums[q*m.sumStride:][:m.width]
 		for i, weight := range m.weights[q*m.weightStride:][:m.depth] {
 			for n, word := range rows[i*m.width:][:len(sums)] {
-				sums[n] += weight * fromBF16(word)
+				sums[n] += weight * minifloat.FromBF16(word)
 			}
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/x448/float16"
+
+	"ninferkit/internal/minifloat"
 )
 
 const (
@@ -95,7 +97,7 @@ func unpackBytes(codes []int16, scales []float32, base, _, halves []byte, _ int)
 
 func widenBF16(dst []float32, src []byte, _ int) {
 	for i := range dst {
-		dst[i] = fromBF16(binary.LittleEndian.Uint16(src[2*i:]))
+		dst[i] = minifloat.FromBF16(binary.LittleEndian.Uint16(src[2*i:]))
 	}
 }
 

@@ -6,17 +6,6 @@ import "math"
 // turn subnormal, which some processors are very slow at.
 const leastExponent = -64
 
-func fromBF16(word uint16) float32 { return math.Float32frombits(uint32(word) << 16) }
-
-// toBF16 rounds to nearest, ties to even.
-func toBF16(v float32) uint16 {
-	bits := math.Float32bits(v)
-	if v != v {
-		return 0x7FC0 // rounding could carry a NaN over to zero
-	}
-	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
-}
-
 func sigmoid(x float32) float32 { return float32(1 / (1 + math.Exp(-float64(x)))) }
 
 func dot(a, b []float32) float32 {

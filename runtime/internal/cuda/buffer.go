@@ -1,8 +1,7 @@
 package cuda
 
 import (
-	"math"
-
+	"ninferkit/internal/minifloat"
 	"ninferkit/runtime/internal/backend"
 )
 
@@ -46,7 +45,7 @@ func (b *Backend) Write(dst backend.Buffer, values []float32) error {
 		words := make([]uint16, len(values)/x.width*x.stride)
 		for column := range len(values) / x.width {
 			for i, value := range values[column*x.width:][:x.width] {
-				words[column*x.stride+i] = roundToBF16(value)
+				words[column*x.stride+i] = minifloat.ToBF16(value)
 			}
 		}
 		data = bytesOf(words)
@@ -64,18 +63,10 @@ func (b *Backend) Read(dst []float32, src backend.Buffer) error {
 	err := b.do(func() { b.copyOut(bytesOf(words), x.at) })
 	for column := range len(dst) / x.width {
 		for i, word := range words[column*x.stride:][:x.width] {
-			dst[column*x.width+i] = math.Float32frombits(uint32(word) << 16)
+			dst[column*x.width+i] = minifloat.FromBF16(word)
 		}
 	}
 	return err
-}
-
-func roundToBF16(value float32) uint16 {
-	if math.IsNaN(float64(value)) {
-		return 0x7FC0
-	}
-	bits := math.Float32bits(value)
-	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
 }
 
 // target is the twin of Target in device.cuh.
