@@ -1,12 +1,12 @@
 package server
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
+	"ninferkit/internal/logits"
 	"ninferkit/runtime/engine"
 )
 
@@ -16,15 +16,20 @@ func (s *Stream) score() error {
 	m, prompt := s.model, s.job.Prompt
 	s.echo.Tokens = []Token{{Candidate: m.token(engine.Token{ID: prompt[0]}).Candidate, Unscored: true}}
 	var likeliest engine.Token
-	err := m.engine.Score(s.ctx, prompt, 0, func(index int, logits []float32) error {
-		top, logSum := rank(logits, max(1, s.job.TopLogprobs))
-		if math.IsNaN(logSum) || math.IsInf(logSum, 0) {
+	err := m.engine.Score(s.ctx, prompt, 0, func(index int, row []float32) error {
+		logSum := logits.LogSumExp(row)
+		if math.IsNaN(logSum) {
 			return fmt.Errorf("%w, after token %d", engine.ErrNonFinite, index)
 		}
-		likeliest = engine.Token{ID: top[0].ID, Logprob: top[0].Logprob, Top: top[:s.job.TopLogprobs], Time: time.Now()}
+		logprob := func(id int32) float32 { return float32(float64(row[id]) - logSum) }
+		var top []engine.Candidate
+		for _, id := range logits.Largest(nil, row, max(1, s.job.TopLogprobs)) {
+			top = append(top, engine.Candidate{ID: int32(id), Logprob: logprob(int32(id))})
+		}
+		likeliest = engine.Token{ID: top[0].ID, Logprob: top[0].Logprob, Top: top[:min(len(top), s.job.TopLogprobs)], Time: time.Now()}
 		if index+1 < len(prompt) {
 			next := prompt[index+1]
-			s.echo.Tokens = append(s.echo.Tokens, m.token(engine.Token{ID: next, Logprob: float32(float64(logits[next]) - logSum), Top: likeliest.Top}))
+			s.echo.Tokens = append(s.echo.Tokens, m.token(engine.Token{ID: next, Logprob: logprob(next), Top: likeliest.Top}))
 		}
 		return nil
 	})
@@ -32,29 +37,6 @@ func (s *Stream) score() error {
 		s.generation = newScored(s.job, s.submitted, likeliest)
 	}
 	return err
-}
-
-// rank returns the n likeliest tokens, and what turns a logit into a log
-// probability when it is subtracted.
-func rank(logits []float32, n int) (top []engine.Candidate, logSum float64) {
-	top = make([]engine.Candidate, 0, n+1)
-	for id, logit := range logits {
-		if len(top) == n && logit <= top[n-1].Logprob {
-			continue
-		}
-		top = append(top, engine.Candidate{ID: int32(id), Logprob: logit})
-		slices.SortStableFunc(top, func(a, b engine.Candidate) int { return cmp.Compare(b.Logprob, a.Logprob) })
-		top = top[:min(n, len(top))]
-	}
-	best, sum := top[0].Logprob, 0.0
-	for _, logit := range logits {
-		sum += math.Exp(float64(logit - best))
-	}
-	logSum = float64(best) + math.Log(sum)
-	for i := range top {
-		top[i].Logprob = float32(float64(top[i].Logprob) - logSum)
-	}
-	return top, logSum
 }
 
 // scored is a generation that scoring has already finished.

@@ -1,26 +1,17 @@
 package engine
 
-import (
-	"math"
-	"slices"
-
-	"ninferkit/runtime/internal/model"
-)
+import "ninferkit/internal/logits"
 
 // annotate fills in a token's Logprob, and its Top with that many candidates, from
 // the logits that it was drawn from.
-func (t *Token) annotate(logits []float32, candidates int) {
-	largest, sum := slices.Max(logits), 0.0
-	for _, logit := range logits {
-		sum += math.Exp(float64(logit - largest))
-	}
-	logSum := float32(math.Log(sum))
-	t.Logprob = logits[t.ID] - largest - logSum
+func (t *Token) annotate(row []float32, candidates int) {
+	logSum := logits.LogSumExp(row)
+	t.Logprob = float32(float64(row[t.ID]) - logSum)
 	if candidates == 0 {
 		return
 	}
 	t.Top = make([]Candidate, 0, candidates)
-	for _, id := range model.Largest(make([]int, 0, candidates+1), logits, candidates) {
-		t.Top = append(t.Top, Candidate{int32(id), logits[id] - largest - logSum})
+	for _, id := range logits.Largest(make([]int, 0, candidates+1), row, candidates) {
+		t.Top = append(t.Top, Candidate{int32(id), float32(float64(row[id]) - logSum)})
 	}
 }

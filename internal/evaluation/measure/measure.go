@@ -18,6 +18,7 @@ import (
 	"ninferkit/internal/arch"
 	"ninferkit/internal/artifact"
 	"ninferkit/internal/evaluation"
+	"ninferkit/internal/logits"
 	"ninferkit/internal/tokenizer"
 	"ninferkit/runtime/engine"
 )
@@ -162,7 +163,7 @@ func (r *run) compare(ctx context.Context, windows []window) (err error) {
 }
 
 func (r *run) scoreAlone(row *row) error {
-	r.nll[row.index] = logSumExp(row.logits) - float64(row.logits[r.artifact.tokens[row.index+1]])
+	r.nll[row.index] = logits.LogSumExp(row.logits) - float64(row.logits[r.artifact.tokens[row.index+1]])
 	return nil
 }
 
@@ -174,7 +175,7 @@ func (r *run) scoreAgainst(row *row, held *spill) error {
 	i, next := row.index, r.artifact.tokens[row.index+1]
 	own, reference, divergence := diverge(row.logits, row.reference)
 	r.nll[i], r.referenceNLL[i], r.divergence[i] = own-float64(row.logits[next]), reference-float64(row.reference[next]), divergence
-	if argmax(row.logits) == argmax(row.reference) {
+	if logits.Argmax(row.logits) == logits.Argmax(row.reference) {
 		r.agreement[i] = 1
 	}
 	return nil

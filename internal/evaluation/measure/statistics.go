@@ -3,38 +3,21 @@ package measure
 import (
 	"math"
 	"slices"
+
+	"ninferkit/internal/logits"
 )
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
-// argmax takes the lower id on a tie, as the sampler does.
-func argmax(logits []float32) (best int) {
-	largest := logits[0]
-	for id, logit := range logits {
-		if logit > largest {
-			best, largest = id, logit
-		}
-	}
-	return best
-}
-
-func logSumExp(logits []float32) float64 {
-	largest, sum := float64(logits[argmax(logits)]), 0.0
-	for _, logit := range logits {
-		sum += math.Exp(float64(logit) - largest)
-	}
-	return largest + math.Log(sum)
-}
-
 // diverge returns the log-sum-exp of both rows of logits, and KL(reference || own).
 func diverge(own, reference []float32) (ownSum, referenceSum, divergence float64) {
-	largest, mass, excess := float64(reference[argmax(reference)]), 0.0, 0.0
+	largest, mass, excess := float64(reference[logits.Argmax(reference)]), 0.0, 0.0
 	for id, logit := range reference {
 		weight := math.Exp(float64(logit) - largest)
 		mass += weight
 		excess += weight * (float64(logit) - float64(own[id]))
 	}
-	ownSum, referenceSum = logSumExp(own), largest+math.Log(mass)
+	ownSum, referenceSum = logits.LogSumExp(own), largest+math.Log(mass)
 	return ownSum, referenceSum, max(excess/mass+(ownSum-referenceSum), 0)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"ninferkit/internal/logits"
 	"ninferkit/runtime/internal/backend"
 )
 
@@ -68,7 +69,7 @@ func (p *Part) route(columns int, pages []int32) error {
 	}
 	best := make([]int, 0, e.chosen+1)
 	for column := range columns {
-		for _, i := range Largest(best, e.logits[column*len(e.routed):][:len(e.routed)], e.chosen) {
+		for _, i := range logits.Largest(best, e.logits[column*len(e.routed):][:len(e.routed)], e.chosen) {
 			expert := &e.routed[i]
 			if expert.waiting = append(expert.waiting, e.inputs[column*e.hidden:][:e.hidden]...); len(expert.waiting) < e.batch*e.hidden {
 				continue
