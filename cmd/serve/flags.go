@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,8 +10,8 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"ninferkit/internal/cli"
+	"ninferkit/internal/kvtype"
 	"ninferkit/internal/server"
-	"ninferkit/internal/suggest"
 	"ninferkit/runtime/engine"
 )
 
@@ -33,7 +32,7 @@ func deviceFlags() []urfave.Flag {
 		&urfave.StringFlag{Name: "gpu-memory", Category: category, EnvVars: []string{"NINFER_GPU_MEMORY"}, Usage: "use at most `SIZE` of GPU memory, such as 20GiB"},
 		&urfave.BoolFlag{Name: "exact", Category: category, DisableDefaultText: true, Usage: "keep activations and the KV cache in FP32, on the CPU"},
 		&urfave.BoolFlag{Name: "no-cuda-graph", Category: category, DisableDefaultText: true, Usage: "launch each kernel by itself, which is only slower"},
-		&urfave.StringFlag{Name: "kv-dtype", Category: category, Value: "bf16", Usage: "store the KV cache as `TYPE`: " + strings.Join(kvTypes, ", "), Action: checkKVType},
+		&urfave.StringFlag{Name: "kv-dtype", Category: category, Value: "bf16", Usage: "store the KV cache as `TYPE`: " + strings.Join(kvtype.Supported, ", "), Action: checkKVType},
 		choiceFlag(category, "a8", "auto", "round prefill's inputs to 8 bits where the artifact allows it, by `MODE`", "auto", "on", "off"),
 		unsetIntFlag(category, "threads", "all", 1, 4096, "use `N` CPU threads"),
 		intFlag(category, "prefill-chunk", engine.DefaultPrefillChunk, 1, maxCount, "read at most `N` prompt tokens in one step"),
@@ -118,22 +117,9 @@ func checkDevice(c *urfave.Context, device string) error {
 	return nil
 }
 
-var (
-	kvTypes = []string{"bf16", "int8", "fp8", "rk8v4", "rk4v4", "rk4v4-e8"}
-	// nearestKVTypes matches NInfer's other types by their size.
-	nearestKVTypes = map[string]string{"k8v4": "rk8v4", "nvfp4": "rk4v4", "rk2v4-e8": "rk4v4"}
-)
-
-func checkKVType(_ *urfave.Context, dtype string) error {
-	if slices.Contains(kvTypes, dtype) {
-		return nil
+func checkKVType(_ *urfave.Context, name string) error {
+	if err := kvtype.Check(name); err != nil {
+		return cli.Usagef("--kv-dtype: %w", err)
 	}
-	nearest, ok := nearestKVTypes[dtype]
-	if !ok {
-		nearest, ok = suggest.Nearest(dtype, kvTypes)
-	}
-	if ok {
-		return cli.Usagef("--kv-dtype %s is not supported; the nearest of %s is %s", dtype, strings.Join(kvTypes, ", "), nearest)
-	}
-	return cli.Usagef("--kv-dtype must be one of %s, not %q", strings.Join(kvTypes, ", "), dtype)
+	return nil
 }

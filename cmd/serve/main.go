@@ -13,6 +13,7 @@ import (
 
 	"ninferkit/internal/arch"
 	"ninferkit/internal/cli"
+	"ninferkit/internal/kvtype"
 	"ninferkit/internal/server"
 	"ninferkit/internal/server/host"
 	"ninferkit/internal/server/responses"
@@ -37,7 +38,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *urfave.App {
 func completionCommand() *urfave.Command {
 	return cli.CompletionCommand(map[string][]string{
 		"device":   {"auto", "cpu", "cuda"},
-		"kv-dtype": kvTypes,
+		"kv-dtype": kvtype.Supported,
 		"spec":     {arch.ComponentMTP, arch.ComponentDFlash, arch.ComponentDFlash2},
 	})
 }

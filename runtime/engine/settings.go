@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
 
 	"ninferkit/internal/arch"
-	"ninferkit/internal/suggest"
+	"ninferkit/internal/kvtype"
 	"ninferkit/runtime/internal/backend"
 )
 
@@ -38,12 +36,6 @@ var drafters = map[string]struct{ usual, most int }{
 var cacheTypes = map[string]backend.CacheType{
 	"bf16": backend.CacheBF16, "int8": backend.CacheInt8, "fp8": backend.CacheFP8,
 	"rk8v4": backend.CacheRK8V4, "rk4v4": backend.CacheRK4V4,
-}
-
-// nearestCacheTypes answers the names of other engines' types by size.
-var nearestCacheTypes = map[string]string{
-	"f16": "bf16", "fp16": "bf16", "q8_0": "int8", "k8v4": "rk8v4",
-	"nvfp4": "rk4v4", "rk2v4-e8": "rk4v4", "int4": "rk4v4", "q4_0": "rk4v4",
 }
 
 // settings are checked options with their defaults filled in. Only KVCapacity is
@@ -123,16 +115,8 @@ func (s *settings) resolveCache() error {
 		s.Logger.Info("the KV type rk4v4-e8 is encoded as rk4v4, which has the same size and less error")
 		s.KVType = "rk4v4"
 	}
-	var known bool
-	if s.cache, known = cacheTypes[s.KVType]; known {
-		return nil
-	}
-	names := slices.Sorted(maps.Keys(cacheTypes))
-	hint := suggest.Hint(s.KVType, names)
-	if nearest, ok := nearestCacheTypes[s.KVType]; ok {
-		hint = fmt.Sprintf("; the nearest is %q", nearest)
-	}
-	return fmt.Errorf("the KV type %q is not among %s and rk4v4-e8%s", s.KVType, strings.Join(names, ", "), hint)
+	s.cache = cacheTypes[s.KVType]
+	return kvtype.Check(s.KVType)
 }
 
 // roundDrafts is the most drafts that a round verifies.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ninferkit/internal/arch"
+	"ninferkit/internal/kvtype"
 	"ninferkit/internal/suggest"
 )
 
@@ -30,16 +31,10 @@ const (
 	floatBytes     = 4
 )
 
-// kvBytes is what the key and the value of one token take in a head of 256 values, scales included.
-var kvBytes = map[string]int64{
-	"bf16": 1024, "int8": 528, "fp8": 516, "k8v4": 402, "rk8v4": 400,
-	"nvfp4": 288, "rk4v4": 272, "rk4v4-e8": 272, "rk2v4-e8": 208,
-}
-
 // CheckKVType reports whether any engine has a KV cache of that name.
 func CheckKVType(name string) error {
-	if _, ok := kvBytes[name]; !ok {
-		known := slices.Sorted(maps.Keys(kvBytes))
+	if _, ok := kvtype.HeadBytes[name]; !ok {
+		known := slices.Sorted(maps.Keys(kvtype.HeadBytes))
 		return fmt.Errorf("unknown type %q (known: %s)%s", name, strings.Join(known, ", "), suggest.Hint(name, known))
 	}
 	return nil
@@ -125,7 +120,7 @@ func countLayers(layers []arch.LayerKind, kind arch.LayerKind) (n int) {
 
 func (m *Memory) addCache(component string, a arch.Attention, layers, tokens int, kvType string) {
 	tokens = (tokens + pageTokens - 1) / pageTokens * pageTokens
-	head := (kvBytes[kvType]*int64(a.HeadDim) + 255) / 256
+	head := (kvtype.HeadBytes[kvType]*int64(a.HeadDim) + 255) / 256
 	m.add(component, "KV cache", int64(tokens)*int64(layers)*int64(a.KVHeads)*head,
 		"%d tokens x %d layers x %d heads x %d bytes", tokens, layers, a.KVHeads, head)
 }
