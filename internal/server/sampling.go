@@ -70,10 +70,14 @@ func (d Defaults) sampling(request Sampling, base preset) engine.Sampling {
 	if temperature == 0 {
 		base.presencePenalty = 0 // greedy means the model's own choice, unless a penalty is asked for
 	}
+	topK, topP := cmp.Or(firstOr(0, request.TopK, d.Sampling.TopK), presetTopK), float32(firstOr(base.topP, request.TopP, d.Sampling.TopP))
+	if topP == 0 {
+		topK = 1 // a share of 0 keeps one token in the protocols, and all in the engine
+	}
 	return engine.Sampling{
 		Temperature:      float32(temperature),
-		TopK:             cmp.Or(firstOr(0, request.TopK, d.Sampling.TopK), presetTopK),
-		TopP:             float32(firstOr(base.topP, request.TopP, d.Sampling.TopP)),
+		TopK:             topK,
+		TopP:             topP,
 		MinP:             float32(firstOr(0, request.MinP, d.Sampling.MinP)),
 		PresencePenalty:  float32(firstOr(base.presencePenalty, request.PresencePenalty, d.Sampling.PresencePenalty)),
 		FrequencyPenalty: float32(firstOr(0, request.FrequencyPenalty, d.Sampling.FrequencyPenalty)),

@@ -22,9 +22,10 @@ func TestSampling(t *testing.T) {
 		{"flags beat the preset", Defaults{Sampling: flags}, Sampling{}, true, want{Temperature: 0.5, TopK: 40, TopP: 0.95, MinP: 0.25, Seed: 7}},
 		{
 			"the request beats flags, with zeros too", Defaults{Sampling: flags},
-			Sampling{Temperature: new(2.0), TopK: new(0), TopP: new(0.0), MinP: new(0.0), PresencePenalty: new(0.0), Seed: new(uint64(9))},
-			false, want{Temperature: 2, TopK: 20, Seed: 9},
+			Sampling{Temperature: new(2.0), TopK: new(0), MinP: new(0.0), PresencePenalty: new(0.0), Seed: new(uint64(9))},
+			false, want{Temperature: 2, TopK: 20, TopP: 0.8, Seed: 9},
 		},
+		{"a top_p of 0 keeps one token", Defaults{}, Sampling{TopP: new(0.0)}, true, want{Temperature: 1, TopK: 1}},
 		{"a large top_k stands", Defaults{}, Sampling{TopK: new(5000)}, true, want{Temperature: 1, TopK: 5000, TopP: 0.95}},
 		{"temperature 0 drops the preset's penalty", Defaults{}, Sampling{Temperature: new(0.0)}, false, want{TopK: 20, TopP: 0.8}},
 		{

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,6 +92,18 @@ func TestOutputEndsAtItsLimit(t *testing.T) {
 		if len(ids) != want || result.Generated != want || result.Finish != engine.FinishLength {
 			t.Errorf("MaxTokens %d gave %d tokens and %+v, want %d", maxTokens, len(ids), result, want)
 		}
+	}
+}
+
+func TestATemperatureAloneSamples(t *testing.T) {
+	e := open(t, convertTiny(t, "bf16"), engine.Options{Device: "cpu"})
+	output := func(s engine.Sampling) []int32 {
+		ids, _ := collect(t, start(t, e, engine.Request{Prompt: []int32{1, 2, 3}, MaxTokens: 16, Sampling: s}))
+		return ids
+	}
+	got := output(engine.Sampling{Temperature: 2})
+	if !slices.Equal(got, output(engine.Sampling{Temperature: 2, TopP: 1})) || slices.Equal(got, output(engine.Sampling{})) {
+		t.Errorf("%v is greedy, or not drawn from all tokens", got)
 	}
 }
 

@@ -68,7 +68,7 @@ type Constraint interface {
 type Sampling struct {
 	Temperature float32 // 0 takes the likeliest token
 	TopK        int     // keep this many of the likeliest tokens; 0 keeps all
-	TopP        float32 // of those, keep the fewest that hold this share; 0 keeps one
+	TopP        float32 // of those, keep the fewest that hold this share; 0 keeps all
 	MinP        float32 // drop tokens less likely than this share of the likeliest
 
 	// The penalties are subtracted from the logit of a token that the request has

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 
 	"ninferkit/runtime/internal/backend"
@@ -15,7 +16,7 @@ func (s Sampling) draw(index int) backend.Draw {
 	return backend.Draw{
 		Temperature: s.Temperature,
 		TopK:        topK,
-		TopP:        s.TopP,
+		TopP:        cmp.Or(s.TopP, 1),
 		MinP:        s.MinP,
 		Presence:    s.PresencePenalty,
 		Frequency:   s.FrequencyPenalty,
