@@ -17,9 +17,6 @@ import (
 	"ninferkit/internal/pipeline"
 )
 
-// maxReportBytes is many times the length of the largest model's report.
-const maxReportBytes = 256 << 20
-
 func verifyCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:      "verify",
@@ -91,7 +88,7 @@ func readReport(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.NewSectionReader(file, 0, maxReportBytes))
+	return io.ReadAll(io.NewSectionReader(file, 0, artifact.MaxReportBytes+1)) // decoding refuses the surplus
 }
 
 // openSources gives verifying the source of each component that the flags supply one for.

@@ -8,14 +8,15 @@ import (
 
 // A report describes the objects of a directory, whose size has a limit too.
 const (
-	maxReportBytes   = 128 << 20
+	// MaxReportBytes is the longest report that is read.
+	MaxReportBytes   = 128 << 20
 	maxReportRecords = 1 << 19
 )
 
 // DecodeReport fills into with those members of a conversion's report that it has.
 func DecodeReport(text []byte, into any) error {
-	if len(text) > maxReportBytes {
-		return fmt.Errorf("it is longer than the limit of %d MiB", maxReportBytes>>20)
+	if len(text) > MaxReportBytes {
+		return fmt.Errorf("it is longer than the limit of %d MiB", MaxReportBytes>>20)
 	}
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	// Empty records take no memory, so they can be counted before any is kept.
