@@ -82,9 +82,13 @@ func (w *workspace) tryLock() error {
 		return err
 	}
 	w.lock = flock.New(w.inside(lockName), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
-	switch locked, err := w.lock.TryLock(); {
+	locked, err := w.lock.TryLock()
+	switch _, unopened := errors.AsType[*fs.PathError](err); {
 	case errors.Is(err, fs.ErrNotExist), err == nil && !locked:
 		return errBusy
+	case unopened && made:
+		_ = os.Remove(w.path) // the first error is the one to report
+		return err
 	case err != nil && made:
 		return nil // on a file system without locks, having made the folder must do
 	case err != nil:
