@@ -23,19 +23,19 @@ func needInstall(t *testing.T) {
 	}
 }
 
-// clone returns a new clone of the repository, tagged with a version.
-func clone(t *testing.T) string {
+const version = "v1.2.3"
+
+// clone returns a new clone of a repository's last commit, tagged with the version.
+func clone(t *testing.T, repository string) string {
 	dir := filepath.Join(t.TempDir(), "a clone")
-	program.Run(t, "", "git", "clone", "--quiet", "--no-tags", "file://"+program.Root(t), dir)
+	program.Run(t, "", "git", "clone", "--quiet", "--no-tags", "file://"+repository, dir)
 	program.Run(t, dir, "git", "tag", version)
 	return dir
 }
 
-const version = "v1.2.3"
-
 func TestInstall(t *testing.T) {
 	needInstall(t)
-	source, prefix := clone(t), filepath.Join(t.TempDir(), "my programs")
+	source, prefix := clone(t, program.Root(t)), filepath.Join(t.TempDir(), "my programs")
 	program.Run(t, source, "make", "install", "PREFIX="+prefix)
 	program.Run(t, source, "make", "install", "PREFIX="+prefix) // an upgrade
 
@@ -67,7 +67,8 @@ func TestInstall(t *testing.T) {
 
 func TestArchives(t *testing.T) {
 	needInstall(t)
-	source := clone(t)
+	source := clone(t, program.Root(t))
+	again := clone(t, source)
 	program.Run(t, source, "make", "dist")
 	dist := filepath.Join(t.TempDir(), "dist")
 	program.Check(t, os.Rename(filepath.Join(source, "dist"), dist))
@@ -75,8 +76,7 @@ func TestArchives(t *testing.T) {
 	program.Run(t, dist, "sha256sum", "--check", "--strict", "SHA256SUMS")
 
 	t.Run("reproducible", func(t *testing.T) {
-		again := clone(t)
-		program.Run(t, again, "env", "GOAMD64=v3", "TZ=Asia/Tokyo", "make", "dist")
+		program.Run(t, again, "env", "GOARM64=v9.0", "GOFLAGS=-tags=noasm", "TZ=Asia/Tokyo", "make", "dist")
 		if got, want := program.Read(t, again, "dist", "SHA256SUMS"), program.Read(t, dist, "SHA256SUMS"); got != want {
 			t.Errorf("another clone gives\n%swant\n%s", got, want)
 		}
