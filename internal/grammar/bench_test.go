@@ -87,7 +87,7 @@ func BenchmarkMask(b *testing.B) {
 		name, text string
 		spec       Spec
 	}{
-		{"object", benchDocument, Spec{Schema: AnyObject()}},
+		{"object", benchDocument, Spec{Schema: anyObject}},
 		{"schema", benchDocument, Spec{Schema: parse(b, benchSchema)}},
 		{"tool", benchProse + "\n\n" + benchCall, Spec{Tools: []Tool{{"plan", parse(b, benchSchema), true}}}},
 		{"patterns", benchFilled, Spec{Schema: parse(b, benchForms)}},

@@ -48,9 +48,6 @@ type Tool struct {
 	Strict     bool // the arguments must satisfy it
 }
 
-// AnyObject returns the schema of the answer format json_object.
-func AnyObject() any { return ordered.Object{{Key: "type", Value: "object"}} }
-
 // Constrains reports whether the spec promises anything. If not, it needs no grammar.
 func (s Spec) Constrains() bool {
 	strict := slices.ContainsFunc(s.Tools, func(t Tool) bool { return t.Strict })

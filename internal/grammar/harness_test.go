@@ -177,3 +177,6 @@ func validator(t *testing.T, schema string) *jsonschema.Schema {
 	}
 	return judge
 }
+
+// anyObject is the schema of the answer format json_object.
+var anyObject = ordered.Object{{Key: "type", Value: "object"}}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestThinking(t *testing.T) {
-	g := compile(t, smallTokens, Spec{Schema: AnyObject()})
+	g := compile(t, smallTokens, Spec{Schema: anyObject})
 	checkTexts(t, g, true, true, "</think>{}", "a < b \xff </thin <tool_call>\n</think>\n\n{}", "<</think>{}")
 	checkTexts(t, g, true, false, "", "{}", "hm</think>", "</think>x{}", "</think>\n\n\n\n\n{}", "</think></think>{}")
 }
@@ -39,7 +39,7 @@ func TestSpecialTokensHaveNoText(t *testing.T) {
 // Masks take short cuts, so they are held to trying every token, here with the
 // text so far as drafts.
 func TestMasksEqualTryingEachToken(t *testing.T) {
-	specs := []Spec{{Tools: testTools(t, true)}, {Tools: testTools(t, false), Schema: AnyObject()},
+	specs := []Spec{{Tools: testTools(t, true)}, {Tools: testTools(t, false), Schema: anyObject},
 		{Schema: parse(t, `{"anyOf":[{"const":"hello world"},{"type":"string","maxLength":2}]}`)}}
 	for _, tt := range schemaCases {
 		specs = append(specs, Spec{Schema: parse(t, tt.schema)})
@@ -64,7 +64,7 @@ func TestMasksEqualTryingEachToken(t *testing.T) {
 }
 
 func TestOnlyStopFollowsAForbiddenToken(t *testing.T) {
-	m, mask := compile(t, smallTokens, Spec{Schema: AnyObject()}).Start(false), smallTokens.newMask()
+	m, mask := compile(t, smallTokens, Spec{Schema: anyObject}).Start(false), smallTokens.newMask()
 	m.Accept(smallTokens.ids["abc"])
 	if m.Mask(nil, mask); !slices.Equal(members(mask), []int32{stopToken}) {
 		t.Errorf("allowed %v", members(mask))

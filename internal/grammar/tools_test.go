@@ -61,7 +61,7 @@ func TestToolChoices(t *testing.T) {
 		{"one call at most", Spec{Tools: loose, OneCall: true}, texts{"No.", call("light", "level", "high")}, texts{ping + "\n" + ping}},
 		{"a forced tool that is not strict may have any schema", Spec{Tools: unsupported, MustCall: true},
 			texts{call("f", "a", "1", "b", "2")}, texts{call("f", "a", "1", "a", "2")}},
-		{"a schema beside tools", Spec{Tools: loose, Schema: AnyObject()}, texts{`{"a":"<b>"}`, ping}, texts{"No.", `{}` + ping, `{"a":"<tool_call>"}`}},
+		{"a schema beside tools", Spec{Tools: loose, Schema: anyObject}, texts{`{"a":"<b>"}`, ping}, texts{"No.", `{}` + ping, `{"a":"<tool_call>"}`}},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
