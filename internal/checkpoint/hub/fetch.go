@@ -171,7 +171,12 @@ func link(blob, path string, symlink func(target, path string) error) error {
 	if err != nil {
 		return err
 	}
-	if symlink(target, path) == nil || os.Link(blob, path) == nil {
+	if symlink(target, path) == nil {
+		if _, err := os.Lstat(path); err == nil { // Wine reports success and makes nothing
+			return nil
+		}
+	}
+	if os.Link(blob, path) == nil {
 		return nil
 	}
 	content, err := os.Open(blob)

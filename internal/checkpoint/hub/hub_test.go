@@ -287,11 +287,13 @@ func TestExplainsRefusals(t *testing.T) {
 }
 
 func TestLinkDoesWithoutSymbolicLinks(t *testing.T) {
-	blob, path := filepath.Join(t.TempDir(), "blob"), filepath.Join(t.TempDir(), "snapshot", "file")
-	if err := errors.Join(writeWhole(blob, strings.NewReader(config)), link(blob, path, func(_, _ string) error { return os.ErrPermission })); err != nil {
-		t.Fatal(err)
+	for _, answer := range []error{os.ErrPermission, nil} {
+		blob, path := filepath.Join(t.TempDir(), "blob"), filepath.Join(t.TempDir(), "snapshot", "file")
+		if err := errors.Join(writeWhole(blob, strings.NewReader(config)), link(blob, path, func(_, _ string) error { return answer })); err != nil {
+			t.Fatal(err)
+		}
+		wantFile(t, path, config)
 	}
-	wantFile(t, path, config)
 }
 
 func TestParseID(t *testing.T) {
