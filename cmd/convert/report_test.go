@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ninferkit/internal/artifact"
 	"ninferkit/internal/artifact/artifacttest"
 	"ninferkit/internal/cli"
 	"ninferkit/internal/evaluation"
@@ -16,8 +17,10 @@ func TestReport(t *testing.T) {
 	build := "--model " + fixture.Path(t, "models", "tiny-dense") + " --recipe qwen3_6_27b --name <b>bold --out F --model-card --force"
 	t.Chdir(t.TempDir())
 	expect(t, build, cli.ExitOK)
+	file := artifacttest.Must(artifact.Open("F"))
+	artifacttest.Check(t, file.Close()) // Windows cannot replace an open file
 	result := evaluation.Result{
-		Version: evaluation.Version, Artifact: evaluation.Artifact{ID: artifacttest.Open(t, "F").Stored.ID().String()},
+		Version: evaluation.Version, Artifact: evaluation.Artifact{ID: file.Stored.ID().String()},
 		Text: evaluation.Text{File: "<script>`\n.txt"}, Perplexity: 7.12941, PerplexityError: 0.0312,
 		Comparison: &evaluation.Comparison{MeanKLD: 0.017612, MeanKLDError: 0.000551},
 	}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 )
@@ -215,6 +216,8 @@ func explain(path string, err error) error {
 		return nil
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("cannot write %s: %w; free some space or write to another disk", path, err)
+	case runtime.GOOS == "windows" && errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("cannot write %s, which a program such as serve may have open: %w", path, err)
 	}
 	return fmt.Errorf("cannot write %s: %w", path, err)
 }
