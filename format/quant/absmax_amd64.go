@@ -40,9 +40,9 @@ func (c codec) quantizeBlockSIMD(dst Matrix, src []byte, chosen *blockScales, su
 }
 
 // runSIMD is run. It declines if the processor lacks AVX2.
-func (t *trial) runSIMD(values, weights []float32, usual, emphasis float32) bool {
+func (t *trial) runSIMD(values, weights []float32, usual float32) bool {
 	if useAVX2 {
-		tryScales(&t.factors[0], &values[0], &weights[:len(values)][0], len(values), usual, emphasis)
+		tryScales(&t.factors[0], &values[0], &weights[:len(values)][0], len(values), usual)
 	}
 	return useAVX2
 }

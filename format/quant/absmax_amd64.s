@@ -1600,9 +1600,9 @@ DATA splat4b40007f<>+16(SB)/8, $0x4b40007f4b40007f
 DATA splat4b40007f<>+24(SB)/8, $0x4b40007f4b40007f
 GLOBL splat4b40007f<>(SB), RODATA|NOPTR, $32
 
-// func tryScales(trial *float32, values *float32, weights *float32, n int, usual float32, emphasis float32)
+// func tryScales(trial *float32, values *float32, weights *float32, n int, usual float32)
 // Requires: AVX, AVX2, F16C
-TEXT ·tryScales(SB), $0-40
+TEXT ·tryScales(SB), $0-36
 	MOVQ  trial+0(FP), AX
 	MOVQ  values+8(FP), CX
 	MOVQ  weights+16(FP), DX
@@ -1655,40 +1655,35 @@ extremes:
 	VPXOR        Y5, Y5, Y5
 	VMOVDQU      288(AX), Y6
 	VMOVDQU      320(AX), Y7
-	VBROADCASTSS emphasis+36(FP), Y8
 	XORQ         SI, SI
 
 value:
-	VBROADCASTSS (CX)(SI*4), Y9
-	VBROADCASTSS (DX)(SI*4), Y10
-	VMULPS       Y8, Y9, Y11
-	VMULPS       Y11, Y11, Y11
-	VMULPS       Y10, Y11, Y11
-	VADDPS       Y11, Y10, Y10
-	VMULPS       Y3, Y9, Y11
-	VMAXPS       Y6, Y11, Y12
-	VMINPS       Y7, Y12, Y12
-	VROUNDPS     $0x00, Y12, Y12
-	VSUBPS       Y12, Y11, Y11
-	VMULPS       Y11, Y11, Y11
-	VMULPS       Y10, Y11, Y11
-	VADDPS       Y11, Y2, Y2
-	VMULPS       Y0, Y9, Y11
-	VMAXPS       Y6, Y11, Y12
-	VMINPS       Y7, Y12, Y12
-	VROUNDPS     $0x00, Y12, Y12
-	VSUBPS       Y12, Y11, Y11
-	VMULPS       Y11, Y11, Y11
-	VMULPS       Y10, Y11, Y11
-	VADDPS       Y11, Y4, Y4
-	VMULPS       Y1, Y9, Y9
-	VMAXPS       Y6, Y9, Y11
+	VBROADCASTSS (CX)(SI*4), Y8
+	VBROADCASTSS (DX)(SI*4), Y9
+	VMULPS       Y3, Y8, Y10
+	VMAXPS       Y6, Y10, Y11
 	VMINPS       Y7, Y11, Y11
 	VROUNDPS     $0x00, Y11, Y11
-	VSUBPS       Y11, Y9, Y9
-	VMULPS       Y9, Y9, Y9
-	VMULPS       Y10, Y9, Y9
-	VADDPS       Y9, Y5, Y5
+	VSUBPS       Y11, Y10, Y10
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y9, Y10, Y10
+	VADDPS       Y10, Y2, Y2
+	VMULPS       Y0, Y8, Y10
+	VMAXPS       Y6, Y10, Y11
+	VMINPS       Y7, Y11, Y11
+	VROUNDPS     $0x00, Y11, Y11
+	VSUBPS       Y11, Y10, Y10
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y9, Y10, Y10
+	VADDPS       Y10, Y4, Y4
+	VMULPS       Y1, Y8, Y8
+	VMAXPS       Y6, Y8, Y10
+	VMINPS       Y7, Y10, Y10
+	VROUNDPS     $0x00, Y10, Y10
+	VSUBPS       Y10, Y8, Y8
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y8, Y5, Y5
 	INCQ         SI
 	CMPQ         SI, BX
 	JL           value

@@ -85,7 +85,7 @@ func TestSearchAssemblyMatchesGo(t *testing.T) {
 		src = append(src, sweep[at:][:128]...)
 	}
 	for _, f := range groupedFormats {
-		for _, by := range []Importance{{Peaks: true}, {Columns: weights}, {Columns: weights, Peaks: true}} {
+		for _, by := range [][]float32{nil, weights} {
 			search := func(assembly bool) ([]byte, Loss) {
 				useAVX2 = assembly
 				m, data := newMatrix(t, f, 12, cols)

@@ -5,4 +5,4 @@ package quant
 // quantizeBlockSIMD declines every block: this build has no assembly.
 func (codec) quantizeBlockSIMD(Matrix, []byte, *blockScales, *laneSums) bool { return false }
 
-func (*trial) runSIMD(_, _ []float32, _, _ float32) bool { return false }
+func (*trial) runSIMD(_, _ []float32, _ float32) bool { return false }

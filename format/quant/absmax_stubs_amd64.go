@@ -51,8 +51,8 @@ func quantizeQ8(src *byte, groups int, base *byte, high *byte, scales *byte, cho
 // tryScales fills the scales and errors of a trial for n values, a multiple of 8.
 // Each lane holds a candidate, so that no sum crosses lanes.
 //
-// Bound by arithmetic: 28 vector operations for each value.
+// Bound by arithmetic: 24 vector operations for each value.
 // Twin: trial.run; TestSearchAssemblyMatchesGo compares them.
 //
 //go:noescape
-func tryScales(trial *float32, values *float32, weights *float32, n int, usual float32, emphasis float32)
+func tryScales(trial *float32, values *float32, weights *float32, n int, usual float32)

@@ -27,40 +27,27 @@ type trial struct {
 
 var equalWeights = slices.Repeat([]float32{1}, maxGroupSize)
 
-// Importance says whose squared errors count more in [Matrix.Search]. With the
-// zero value all count alike.
-type Importance struct {
-	// Columns is nil, or has a finite factor of 0 or more for each column.
-	Columns []float32
-	// Peaks makes the largest values of a group count more in Q4, where a clipped
-	// step is the largest share of a value. Trained models rely on those most.
-	Peaks bool
-}
-
 // Search is [Matrix.Encode] by the method grouped_search, for the formats Q4 to
 // Q8. Of 24 legal scales for each group it keeps that with the least squared
 // error. They include Encode's, and those that use the spare negative code or
-// clip the largest values by up to one and a half of Encode's steps. The returned
-// loss is not weighted.
-func (m Matrix) Search(src []byte, t DType, by Importance) (Loss, error) {
+// clip the largest values by up to one and a half of Encode's steps.
+//
+// weights is nil, or has for each column a finite factor of 0 or more on its
+// squared errors. The returned loss is not weighted.
+func (m Matrix) Search(src []byte, t DType, weights []float32) (Loss, error) {
 	c := m.Format.codec()
 	switch {
 	case c.high == 0:
 		return Loss{}, fmt.Errorf("%s has no groups of integer codes whose scales could be searched", m.Format)
-	case by.Columns != nil && len(by.Columns) != m.Cols:
-		return Loss{}, fmt.Errorf("there are %d factors for %d columns", len(by.Columns), m.Cols)
+	case weights != nil && len(weights) != m.Cols:
+		return Loss{}, fmt.Errorf("there are %d weights for %d columns", len(weights), m.Cols)
 	}
-	s := &search{trial: c.newTrial(), weights: by.Columns}
-	if by.Peaks && m.Format == Q4 {
-		s.emphasis = 1.25
-	}
-	return m.encode(src, t, s)
+	return m.encode(src, t, &search{c.newTrial(), weights})
 }
 
 type search struct {
 	trial
-	weights  []float32
-	emphasis float32 // a value x counts 1 + (emphasis * x/peak)² times its weight
+	weights []float32
 }
 
 // newTrial spaces the candidates so that the largest value lands evenly between
@@ -100,21 +87,19 @@ func (s *search) chooseScales(chosen *blockScales, block Matrix, src []byte, t D
 		present := min(size, block.Cols-g*size)
 		t.Widen(values[:present], src[g*size*t.Size():])
 		clear(values[present:])
-		emphasis := s.emphasis / (usual * s.high[0])
 		if s.weights != nil {
 			weights = padded[:size]
 			copy(weights, s.weights[first+g*size:])
 		}
-		if !s.runSIMD(values, weights, usual, emphasis) {
-			s.run(values, weights, usual, emphasis)
+		if !s.runSIMD(values, weights, usual) {
+			s.run(values, weights, usual)
 		}
 		chosen[g] = s.best()
 	}
 }
 
-// run measures each candidate's squared error, in which a value x has its weight
-// times 1 + (emphasis*x)². The first candidate is the usual scale.
-func (t *trial) run(values, weights []float32, usual, emphasis float32) {
+// run measures each candidate's weighted squared error. The first is the usual scale.
+func (t *trial) run(values, weights []float32, usual float32) {
 	low, high := t.low[0], t.high[0]
 	snug := max(0, slices.Min(values)/low, slices.Max(values)/high)
 	for c, factor := range t.factors {
@@ -126,7 +111,7 @@ func (t *trial) run(values, weights []float32, usual, emphasis float32) {
 		for i, x := range values {
 			y := float32(x * inverse)
 			code := float32(min(max(y, low), high)+roundingBias) - roundingBias
-			sum += float32(square(y-code) * (weights[i] + float32(weights[i]*square(x*emphasis))))
+			sum += float32(square(y-code) * weights[i])
 		}
 		t.scales[c], t.errors[c] = scale, sum*square(scale)
 	}

@@ -16,7 +16,7 @@ func TestSearchLowersTheError(t *testing.T) {
 			plain, _ := newMatrix(t, f, rows, cols)
 			searched, _ := newMatrix(t, f, rows, cols)
 			before, _ := plain.Encode(src, DTypeBF16)
-			after, err := searched.Search(src, DTypeBF16, Importance{Peaks: true})
+			after, err := searched.Search(src, DTypeBF16, nil)
 			if err != nil || searched.validate() != nil {
 				t.Fatal(err, searched.validate())
 			}
@@ -46,7 +46,7 @@ func TestSearchChooses(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			m, _ := newMatrix(t, Q4, 1, len(tt.values))
-			if _, err := m.Search(littleEndian(t, tt.values), DTypeF32, Importance{Columns: tt.weights}); err != nil || m.validate() != nil {
+			if _, err := m.Search(littleEndian(t, tt.values), DTypeF32, tt.weights); err != nil || m.validate() != nil {
 				t.Fatal(err, m.validate())
 			}
 			got := decode(m)[len(tt.values)-len(tt.want):]
@@ -60,7 +60,7 @@ func TestSearchChooses(t *testing.T) {
 func TestSearchRefuses(t *testing.T) {
 	for name, f := range map[string]Format{"a format without codes": FP8, "too few weights": Q4} {
 		m, _ := newMatrix(t, f, 1, 2)
-		if _, err := m.Search(make([]byte, 4), DTypeBF16, Importance{Columns: []float32{1}}); err == nil {
+		if _, err := m.Search(make([]byte, 4), DTypeBF16, []float32{1}); err == nil {
 			t.Errorf("%s passed", name)
 		}
 	}
@@ -84,7 +84,7 @@ func BenchmarkSearch(b *testing.B) {
 			m, _ := newMatrix(b, f, rows, cols)
 			b.SetBytes(int64(len(src)))
 			for b.Loop() {
-				if _, err := m.Search(src, DTypeBF16, Importance{Peaks: true}); err != nil {
+				if _, err := m.Search(src, DTypeBF16, nil); err != nil {
 					b.Fatal(err)
 				}
 			}

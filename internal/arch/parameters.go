@@ -1,7 +1,9 @@
 package arch
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -50,6 +52,23 @@ func (p Parameter) Feed() Feed {
 		return FeedStream
 	}
 	return FeedInner
+}
+
+// steering are the projections whose results steer a block, each with the one
+// beside it whose result passes through.
+var steering = map[string]string{
+	"query": "value", "key": "value", "z": "value", "a_projection": "value", "b_projection": "value",
+	"context_key": "context_value", "gate": "up",
+}
+
+// Carrier names the projection that carries the parameter's input through its block:
+// the value of a mixer, or the up of a gated MLP. Any other parameter names itself.
+func (p Parameter) Carrier() string {
+	block, own := path.Split(p.Name)
+	if own == "gate" && strings.HasSuffix(block, "/attention/") {
+		return block + "value"
+	}
+	return block + cmp.Or(steering[own], own)
 }
 
 // Source says where a checkpoint keeps a parameter's values. With no take set,

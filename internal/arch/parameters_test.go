@@ -118,3 +118,21 @@ func TestFeed(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestCarrier(t *testing.T) {
+	for name, want := range map[string]string{
+		"text/layers/3/attention/gate": "text/layers/3/attention/value", "text/layers/0/gdn/z": "text/layers/0/gdn/value",
+		"text/layers/0/mlp/gate": "text/layers/0/mlp/up", "text/layers/0/moe/experts/7/gate": "text/layers/0/moe/experts/7/up",
+		"text/layers/0/mlp/down": "text/layers/0/mlp/down",
+	} {
+		if got := (Parameter{Name: name}).Carrier(); got != want {
+			t.Errorf("%s has the carrier %s, want %s", name, got, want)
+		}
+	}
+	parameters := mustModel(t, tinyConfig(t), everything...).Parameters()
+	for _, p := range parameters {
+		if !slices.ContainsFunc(parameters, func(c Parameter) bool { return c.Name == p.Carrier() && slices.Equal(c.Inputs, p.Inputs) }) {
+			t.Errorf("%s does not read the input of %s", p.Carrier(), p.Name)
+		}
+	}
+}

@@ -18,7 +18,7 @@ const (
 // matrix as wide as the activation. The loss is that of the weights, which is
 // higher than without feedback; it is the error of the output that falls.
 func (f *Factors) Encode(dst quant.Matrix, src []byte, t quant.DType) (quant.Loss, error) {
-	if _, err := dst.Search(src, t, quant.Importance{Columns: f.weights}); err != nil {
+	if _, err := dst.Search(src, t, f.weights); err != nil {
 		return quant.Loss{}, err
 	}
 	rowBytes, width := dst.Cols*t.Size(), len(f.blocks[0].panels)*tile.Size

@@ -129,7 +129,7 @@ func TestSilentInputGivesTheSearch(t *testing.T) {
 	weights, src := gaussian(128)
 	m, want := must(quant.Quantize(quant.Q4, 1, 128, weights)), must(quant.Quantize(quant.Q4, 1, 128, weights))
 	must(prepare(t, make([]float32, 128), 128).Encode(m, src, quant.DTypeF32))
-	must(want.Search(src, quant.DTypeF32, quant.Importance{}))
+	must(want.Search(src, quant.DTypeF32, nil))
 	if !bytes.Equal(m.Base, want.Base) || !bytes.Equal(m.Scales, want.Scales) {
 		t.Error("the words differ from those of the search")
 	}

@@ -16,11 +16,11 @@ import (
 )
 
 // setEncoders gives an object's job its method, if that is not the format's usual one.
-func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight) {
+func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight, found supplies) {
 	if weight.Method != recipes.GroupedSearch && weight.Method != recipes.GroupedGPTQ {
 		return
 	}
-	job.Encode = searchBy(quant.Importance{})
+	job.Encode = searchBy(nil)
 	byInput, columnsKept := map[string]*lazyEncoder{}, keepsColumns(weight)
 	for i, m := range weight.Members {
 		member := &job.Members[i]
@@ -36,8 +36,8 @@ func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight) {
 			}
 			c.fallbacks[weight.ID] = append(c.fallbacks[weight.ID], Fallback{m.Parameter.Name, reason})
 		}
-		if feed := m.Parameter.Feed(); feed != arch.FeedOther && columnsKept {
-			weightedSearch(*member, feed).serve(member)
+		if m.Parameter.Feed() != arch.FeedOther && columnsKept {
+			weightedSearch(m, found).serve(member)
 		}
 	}
 }
@@ -52,21 +52,36 @@ func keepsColumns(weight plan.Weight) bool {
 	return true
 }
 
-func searchBy(by quant.Importance) encode.Encoder {
+func searchBy(weights []float32) encode.Encoder {
 	return func(dst quant.Matrix, src []byte, t quant.DType) (quant.Loss, error) {
-		return dst.Search(src, t, by)
+		return dst.Search(src, t, weights)
 	}
 }
 
-func weightedSearch(m encode.Member, feed arch.Feed) *lazyEncoder {
+// weightedSearch takes a member's weights from its carrier, or from its own values
+// if the recipe takes the two from different sources.
+func weightedSearch(m plan.Member, found supplies) *lazyEncoder {
+	p := m.Parameter
+	carrier, ok := found[plan.Origin{Source: m.Source, Parameter: p.Carrier()}]
+	if !ok {
+		carrier = found[plan.Origin{Source: m.Source, Parameter: p.Name}]
+	}
 	return newLazyEncoder(func() (encode.Encoder, error) {
-		source := importance.Matrix{Data: m.Data, DType: m.DType, Rows: int(m.Elements) / m.Cols, Cols: m.Cols, Feed: feed}
-		by, err := importance.Guess(source)
+		weights, err := guessWeights(carrier, int(p.Shape[len(p.Shape)-1]), p.Feed())
 		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", m.Name, err)
+			return nil, fmt.Errorf("reading %s: %w", carrier.place(), err)
 		}
-		return searchBy(by), nil
+		return searchBy(weights), nil
 	})
+}
+
+func guessWeights(carrier supply, cols int, feed arch.Feed) ([]float32, error) {
+	values, err := carrier.view(nil)
+	if err != nil {
+		return nil, err
+	}
+	rows := int(values.Data.Size()) / carrier.DType.Size() / cols
+	return importance.Guess(importance.Matrix{Data: values.Data, DType: carrier.DType, Rows: rows, Cols: cols, Feed: feed})
 }
 
 func (s *statistics) feedback(a calibration.Activation) *lazyEncoder {

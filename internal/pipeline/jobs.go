@@ -33,7 +33,7 @@ func (c *conversion) makeJobs(found supplies) ([]encode.Job, error) {
 			job.Members, job.Divisor = append(job.Members, member), c.divisors[origin].Weight
 			c.labels[weight.ID] = append(c.labels[weight.ID], label)
 		}
-		c.setEncoders(&job, weight)
+		c.setEncoders(&job, weight, found)
 		jobs = append(jobs, job)
 	}
 	for _, auxiliary := range c.plan.Auxiliaries {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"ninferkit/format/quant"
 	"ninferkit/internal/arch"
 	"ninferkit/internal/calibration"
 	"ninferkit/internal/fixture"
@@ -68,6 +70,29 @@ func TestGPTQIsReproducibleAndNamesItsFallbacks(t *testing.T) {
 	options.Force, options.Sources[CalibrationSource] = true, randomStatistics(t, options.Model, "experts/3/", 0)
 	_, err := Convert(t.Context(), options)
 	wantError(t, err, "drifted", "source calibration")
+}
+
+func TestSearchSparesTheColumnsThatTheCarrierMarks(t *testing.T) {
+	const hidden, loud, layer = 128, 5, textPrefix + "layers.3.self_attn."
+	errorOfKey := func(mark bool) (sum float64) {
+		v := newVariant(t)
+		key, value := v.tensors[layer+"k_proj.weight"].data, v.tensors[layer+"v_proj.weight"].data
+		for i := loud; mark && i < len(value)/2; i += hidden {
+			clear(value[2*i:][:2])
+		}
+		options := tiny(t, "qwen3_6_27b")
+		options.Model, options.Method = v.save(t), recipes.GroupedSearch
+		_, file := convert(t, options)
+		source, stored := make([]float32, len(key)/2), must(file.Values("text/layers/3/attention/key"))
+		quant.DTypeBF16.Widen(source, key)
+		for i := loud; i < len(source); i += hidden {
+			sum += math.Pow(float64(source[i]-stored[i]), 2)
+		}
+		return sum
+	}
+	if plain, marked := errorOfKey(false), errorOfKey(true); marked > plain/2 {
+		t.Errorf("a column's squared error is %g when the value projection marks it, and %g otherwise", marked, plain)
+	}
 }
 
 func TestStatisticsThatCannotBeUsed(t *testing.T) {

@@ -1,11 +1,12 @@
-// Package importance guesses from a trained matrix alone which of its columns
-// meet large activations, for the method grouped_search.
+// Package importance guesses from trained weights alone which columns meet large
+// activations, for the method grouped_search.
 //
 // A few channels of a transformer's residual stream carry values that are ten to
-// fifty times the rest, and most of the harm of rounding passes through them.
-// Training gives their columns unusual sizes: mostly small, which makes up for
-// the channel, and sometimes large. Inside a block, a small column marks a
-// feature that is little used, and only large ones count more.
+// fifty times the rest, and most of the harm of rounding passes through them. A
+// block's [arch.Parameter.Carrier] cannot pass so much on, so training leaves its
+// columns for them small. Queries, keys and gates use the same channels freely, and
+// show nothing. Inside a block, a small column marks a feature that is little used,
+// and large ones count more.
 package importance
 
 import (
@@ -23,13 +24,11 @@ const (
 	sampleRuns, runRows = 16, 64
 	// ordinary is how far a column's mean square may be from the median and mean nothing.
 	ordinary = 1.25
-	// loudWeight marks a matrix as having loud channels.
-	loudWeight = 10
 	// largestWeight keeps one column from choosing its group's scale alone.
-	largestWeight = 100
+	largestWeight = 1000
 )
 
-// Matrix is source values in rows.
+// Matrix is the source values of a carrier, in rows.
 type Matrix struct {
 	Data       io.ReaderAt
 	DType      quant.DType
@@ -37,26 +36,26 @@ type Matrix struct {
 	Feed       arch.Feed // FeedStream or FeedInner
 }
 
-// Guess returns the same on every processor. A matrix whose columns are all
-// ordinary gets plain least squares, which is best for inputs of one size.
-func Guess(m Matrix) (quant.Importance, error) {
+// Guess returns a weight for each column, the same on every processor. Ordinary
+// columns get 1, which is plain least squares and best for inputs of one size.
+func Guess(m Matrix) ([]float32, error) {
 	squares, err := m.sumSquares()
 	if err != nil {
-		return quant.Importance{}, err
+		return nil, err
 	}
 	usual := slices.Sorted(slices.Values(squares))[m.Cols/2]
 	weights := make([]float32, m.Cols)
 	for i, sum := range squares {
 		weight := cube(sum / usual / ordinary)
 		if m.Feed == arch.FeedStream {
-			weight = square(max(weight, cube(usual/sum/ordinary)))
+			weight = square(square(usual / sum / ordinary))
 		}
 		if math.IsNaN(weight) { // zeros, or a value that the encoder will refuse
 			weight = 1
 		}
 		weights[i] = float32(min(max(weight, 1), largestWeight))
 	}
-	return quant.Importance{Columns: weights, Peaks: slices.Max(weights) >= loudWeight}, nil
+	return weights, nil
 }
 
 func square(x float64) float64 { return x * x }

@@ -21,24 +21,22 @@ func matrixOf(cols int, values []float32) Matrix {
 
 func TestGuess(t *testing.T) {
 	nan, inf := float32(math.NaN()), float32(math.Inf(1))
-	plain := quant.Importance{Columns: []float32{1, 1, 1}}
-	loud := func(columns ...float32) quant.Importance { return quant.Importance{Columns: columns, Peaks: true} }
+	plain := []float32{1, 1, 1}
 	tests := []struct {
-		name          string
-		row           []float32
-		stream, inner quant.Importance
+		name               string
+		row, stream, inner []float32
 	}{
 		{"ordinary columns", []float32{9, -10, 11}, plain, plain},
 		// Mean squares of 4/9 and 9/4 of the usual one, which is 1.8 times beyond the ordinary.
-		{"a small and a large column", []float32{4, 6, -9}, loud(34.012224, 1, 34.012224), quant.Importance{Columns: []float32{1, 1, 5.832}}},
-		{"no weight passes 100", []float32{0, 1, 50}, loud(100, 1, 100), loud(1, 1, 100)},
+		{"a small and a large column", []float32{4, 6, -9}, []float32{10.4976, 1, 1}, []float32{1, 1, 5.832}},
+		{"no weight passes 1000", []float32{0, 1, 50}, []float32{1000, 1, 1}, []float32{1, 1, 1000}},
 		{"zeros", []float32{0, 0, 0}, plain, plain},
-		{"values that are not finite", []float32{nan, 1, inf}, loud(1, 1, 100), loud(1, 1, 100)},
+		{"values that are not finite", []float32{nan, 1, inf}, plain, []float32{1, 1, 1000}},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			m := matrixOf(len(tt.row), slices.Repeat(tt.row, 70))
-			for feed, want := range map[arch.Feed]quant.Importance{arch.FeedStream: tt.stream, arch.FeedInner: tt.inner} {
+			for feed, want := range map[arch.Feed][]float32{arch.FeedStream: tt.stream, arch.FeedInner: tt.inner} {
 				m.Feed = feed
 				if got, err := Guess(m); err != nil || !cmp.Equal(got, want, cmpopts.EquateApprox(1e-6, 0)) {
 					t.Errorf("with feed %d: got %v, %v; want %v", feed, got, err, want)

@@ -24,13 +24,13 @@ const (
 )
 
 func generateSearch() {
-	asm.TEXT("tryScales", 0, "func(trial, values, weights *float32, n int, usual, emphasis float32)")
+	asm.TEXT("tryScales", 0, "func(trial, values, weights *float32, n int, usual float32)")
 	asm.Pragma("noescape")
 	asm.Doc(
 		"tryScales fills the scales and errors of a trial for n values, a multiple of 8.",
 		"Each lane holds a candidate, so that no sum crosses lanes.",
 		"",
-		"Bound by arithmetic: 28 vector operations for each value.",
+		"Bound by arithmetic: 24 vector operations for each value.",
 		"Twin: trial.run; TestSearchAssemblyMatchesGo compares them.",
 	)
 	trial, values, weights := pointer("trial"), pointer("values"), pointer("weights")
@@ -38,16 +38,11 @@ func generateSearch() {
 	inverse := candidates(trial, snugScale(trial, values, n))
 	sums := [candidateVectors]reg.VecVirtual{zero(), zero(), zero()}
 	low, high := load(trial.Offset(lowAt)), load(trial.Offset(highAt))
-	emphasis := broadcast("emphasis")
 	asm.XORQ(i, i)
 	asm.Label("value")
-	x, weight, extra := asm.YMM(), asm.YMM(), asm.YMM()
+	x, weight := asm.YMM(), asm.YMM()
 	asm.VBROADCASTSS(values.Idx(i, 4), x)
 	asm.VBROADCASTSS(weights.Idx(i, 4), weight)
-	asm.VMULPS(emphasis, x, extra)
-	asm.VMULPS(extra, extra, extra)
-	asm.VMULPS(weight, extra, extra)
-	asm.VADDPS(extra, weight, weight)
 	for v, sum := range sums {
 		y, code := asm.YMM(), asm.YMM()
 		asm.VMULPS(inverse[v], x, y)
