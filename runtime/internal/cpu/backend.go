@@ -6,8 +6,8 @@
 // Every sum is taken in an order that the model's geometry alone fixes, so a
 // column's result is the same bits whatever the width of the step, the other
 // columns and the number of threads. It does depend on the set of [kernels]:
-// AVX2, with AVX-512 for some, where the processor has them, and portable Go elsewhere or under the build
-// tag noasm.
+// AVX2 where the processor has it, with AVX-512 for most of the hot loops, and
+// portable Go elsewhere or under the build tag noasm.
 package cpu
 
 import (
