@@ -50,7 +50,7 @@ func Open(data io.ReaderAt, size int64) (*File, error) {
 	offset := int64(headerBytes)
 	for _, a := range listed.Activations {
 		_, repeated := f.entries[a.Name]
-		if repeated || a.Tokens < 1 || a.Width < 1 || a.Width > maxWidth || a.Block < 1 || a.Block > maxBlock || a.Block%BlockMultiple != 0 {
+		if repeated || a.Tokens < 1 || a.Width < 1 || a.Width > maxWidth || a.Block < 1 || a.Block > maxBlock || a.Block%blockMultiple != 0 {
 			return nil, fmt.Errorf("the entry of %.200q is repeated or out of range (up to %d columns in blocks of up to %d): %w", a.Name, maxWidth, maxBlock, ErrDamaged)
 		}
 		f.entries[a.Name] = entry{a, offset}

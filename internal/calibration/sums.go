@@ -21,9 +21,9 @@ const (
 	// usualBlock keeps the statistics of a 27B model near 8 GB, and those of
 	// small models whole.
 	usualBlock = 2048
-	// BlockMultiple divides the width of every block but an activation's last,
+	// blockMultiple divides the width of every block but an activation's last,
 	// so that no group of weights lies in two.
-	BlockMultiple = 64
+	blockMultiple = 64
 	batchTokens   = 256
 )
 
@@ -58,8 +58,8 @@ type Sums struct {
 // their memory, at most 4 KiB for each column, when the first token is added.
 func NewSums(name string, width int) *Sums {
 	blocks := (width + usualBlock - 1) / usualBlock
-	multiples := (width + blocks*BlockMultiple - 1) / (blocks * BlockMultiple)
-	return &Sums{Activation: Activation{Name: name, Width: width, Block: multiples * BlockMultiple}, tiles: make([][]tile.Tile, blocks)}
+	multiples := (width + blocks*blockMultiple - 1) / (blocks * blockMultiple)
+	return &Sums{Activation: Activation{Name: name, Width: width, Block: multiples * blockMultiple}, tiles: make([][]tile.Tile, blocks)}
 }
 
 var scratch = sync.Pool{New: func() any { return new([usualBlock / tile.Size * batchTokens]tile.Line) }}

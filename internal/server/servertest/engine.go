@@ -31,7 +31,7 @@ const (
 	MaxContext = 4096
 	Prefill    = 50 * time.Millisecond
 	Logprob    = -0.5 // of each token of a reply
-	TokenTime  = 10 * time.Millisecond
+	tokenTime  = 10 * time.Millisecond
 )
 
 // Engine answers every request with Reply and a stop token. Set its fields
@@ -168,7 +168,7 @@ func (e *Engine) play(ctx context.Context, tokens chan<- engine.Token, reply []i
 	for _, id := range reply[:min(len(reply), request.MaxTokens)] {
 		top := []engine.Candidate{{ID: id, Logprob: Logprob}, {ID: request.StopTokens[0], Logprob: 2 * Logprob}}
 		tokens <- engine.Token{ID: id, Time: now, Logprob: Logprob, Top: top[:min(len(top), request.TopLogprobs)]}
-		now = now.Add(TokenTime)
+		now = now.Add(tokenTime)
 	}
 	if request.MaxTokens <= len(reply) {
 		return engine.FinishLength, nil
