@@ -72,10 +72,11 @@ pins:
 # Prints "PACKAGE NAME" for each test function whose name begins with $(1).
 FIND_TESTS = grep -rHoE --include='*_test.go' '^func $(1)\w*' . | sed -E 's|/[^/]*:func | |' | sort
 
+# Shrinking each new input for long would leave the slower targets no time to fuzz.
 fuzz:
 	@$(call FIND_TESTS,Fuzz) | { failed=; while read -r package name; do \
 		echo "== $$package $$name"; \
-		$(GO) test -C $$package -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s || failed="$$failed $$name"; \
+		$(GO) test -C $$package -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }; }
 
 MODULES = . tools/asm tests/sdk tests/browser
