@@ -162,4 +162,3 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 		t.Errorf("got error %v", err)
 	}
 }
-

@@ -42,7 +42,7 @@ func store(t *testing.T, u user) {
 	}
 }
 
-func testStoredArtifact(t *testing.T, u user) {
+func testStoredArtifact(_ *testing.T, u user) {
 	// Naming the report makes it an error if that can no longer be read.
 	u.run("convert verify " + artifact + " --report " + artifact + ".conversion.json --model checkpoint")
 	u.run("convert inspect " + artifact + " --require-engine ninferkit")
