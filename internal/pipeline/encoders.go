@@ -21,7 +21,7 @@ func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight, found supp
 		return
 	}
 	job.Encode = searchBy(nil)
-	byInput, columnsKept := map[string]*lazyEncoder{}, keepsColumns(weight)
+	byInput, byCarrier, columnsKept := map[string]*lazyEncoder{}, map[plan.Origin]*lazyEncoder{}, keepsColumns(weight)
 	for i, m := range weight.Members {
 		member := &job.Members[i]
 		// There are no statistics when only the source's values are wanted.
@@ -37,7 +37,11 @@ func (c *conversion) setEncoders(job *encode.Job, weight plan.Weight, found supp
 			c.fallbacks[weight.ID] = append(c.fallbacks[weight.ID], Fallback{m.Parameter.Name, reason})
 		}
 		if m.Parameter.Feed() != arch.FeedOther && columnsKept {
-			weightedSearch(m, found).serve(member)
+			carrier := found.carrierOf(m)
+			if byCarrier[carrier] == nil {
+				byCarrier[carrier] = weightedSearch(found[carrier], int(weight.Shape[1]), m.Parameter.Feed())
+			}
+			byCarrier[carrier].serve(member)
 		}
 	}
 }
@@ -58,16 +62,19 @@ func searchBy(weights []float32) encode.Encoder {
 	}
 }
 
-// weightedSearch takes a member's weights from its carrier, or from its own values
-// if the recipe takes the two from different sources.
-func weightedSearch(m plan.Member, found supplies) *lazyEncoder {
-	p := m.Parameter
-	carrier, ok := found[plan.Origin{Source: m.Source, Parameter: p.Carrier()}]
-	if !ok {
-		carrier = found[plan.Origin{Source: m.Source, Parameter: p.Name}]
+// carrierOf returns whose values weight a member: its carrier's, or its own if the
+// recipe takes the two from different sources.
+func (found supplies) carrierOf(m plan.Member) plan.Origin {
+	carrier := plan.Origin{Source: m.Source, Parameter: m.Parameter.Carrier()}
+	if _, ok := found[carrier]; !ok {
+		carrier.Parameter = m.Parameter.Name
 	}
+	return carrier
+}
+
+func weightedSearch(carrier supply, cols int, feed arch.Feed) *lazyEncoder {
 	return newLazyEncoder(func() (encode.Encoder, error) {
-		weights, err := guessWeights(carrier, int(p.Shape[len(p.Shape)-1]), p.Feed())
+		weights, err := guessWeights(carrier, cols, feed)
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", carrier.place(), err)
 		}
