@@ -4,8 +4,8 @@
 // [Load] reads a built-in recipe or a file, with all that it extends, and checks
 // it against [Schema]. [Resolve] applies recipes to a list of parameters. Faults
 // in a recipe are returned together, each as an [*Error] that points into its
-// file. A damaged or hostile file gives an error, never a panic or a long wait,
-// and no path in a [Build] leads out of the folder of the recipe that gives it.
+// file. A damaged or hostile file gives an error, never a panic or a long wait.
+// The paths in a [Build] are taken as written, and may lead anywhere.
 //
 // The package reads no weights and knows a model only by the names and shapes it
 // is given. A [Recipe] is safe for concurrent use. The language is described in
