@@ -34,7 +34,8 @@ type Backend interface {
 
 	// Run makes step current, calls program, and waits for the stages it
 	// issued. It returns one token for each of the spans' Draws, in
-	// order; the slice is valid until the next call.
+	// order; the slice is valid until the next call. It refuses a step that fails
+	// [Limits.Check].
 	//
 	// A backend may record a program and replay it without calling it, so one
 	// Program must issue the same stages for all steps of the same [Shape].

@@ -88,14 +88,13 @@ type (
 // Attend implements [backend.Stages].
 func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	j := &b.attention
-	switch {
-	case !b.appendTokens(out.(*buffer), in.(*buffer), layer.(*attentionLayer)):
-	case len(j.columns) > splitColumns:
+	b.appendTokens(out.(*buffer), in.(*buffer), layer.(*attentionLayer))
+	if len(j.columns) > splitColumns {
 		b.pool.run((*sweepPhase)(j), j.KVHeads*ceilDiv(len(j.columns), sweepColumns))
-	default:
-		b.pool.run((*splitPhase)(j), len(j.columns)*j.KVHeads*j.segments)
-		b.pool.run((*mergePhase)(j), len(j.columns))
+		return
 	}
+	b.pool.run((*splitPhase)(j), len(j.columns)*j.KVHeads*j.segments)
+	b.pool.run((*mergePhase)(j), len(j.columns))
 }
 
 // Append implements [backend.Stages].
@@ -103,21 +102,15 @@ func (b *Backend) Append(in backend.Buffer, layer backend.Attention) {
 	b.appendTokens(nil, in.(*buffer), layer.(*attentionLayer))
 }
 
-// appendTokens starts the attention job, and reports whether the pages sufficed.
-func (b *Backend) appendTokens(out, in *buffer, layer *attentionLayer) bool {
+// appendTokens starts the attention job.
+func (b *Backend) appendTokens(out, in *buffer, layer *attentionLayer) {
 	j := &b.attention
 	j.attentionLayer, j.out, j.in, j.columns, j.segments = layer, out, in, b.columns, 0
 	for i := range b.step.Spans {
 		span := &b.step.Spans[i]
-		length := span.Start + len(span.Tokens)
-		if len(span.Pages)*pageTokens < length {
-			b.fail("span %d: %d pages do not hold %d tokens", i, len(span.Pages), length)
-			return false
-		}
-		j.segments = max(j.segments, ceilDiv(length, segmentTokens))
+		j.segments = max(j.segments, ceilDiv(span.Start+len(span.Tokens), segmentTokens))
 	}
 	b.pool.run((*appendPhase)(j), ceilDiv(len(j.columns), sweepColumns))
-	return true
 }
 
 // run rotates queries and keys, and appends keys and values to the cache.

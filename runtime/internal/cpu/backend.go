@@ -88,7 +88,7 @@ func (b *Backend) Run(step *backend.Step, program *backend.Program) ([]int32, er
 	if b.closed {
 		return nil, errClosed
 	}
-	if err := b.checkStep(step); err != nil {
+	if err := b.limits.Check(step); err != nil {
 		return nil, err
 	}
 	b.begin(step)

@@ -190,33 +190,19 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func TestBadStepsAreRefused(t *testing.T) {
+func TestStagesRefuseWhatTheyCannotRead(t *testing.T) {
 	b := open(t, testLimits, Options{Threads: 2})
 	program, _ := toyModel(b)
-	tests := map[string]func(step *backend.Step, span *backend.Span){
-		"at least one span":   func(step *backend.Step, _ *backend.Span) { step.Spans = nil },
-		"both use slot 0":     func(step *backend.Step, span *backend.Span) { step.Spans = append(step.Spans, *span) },
-		"151 columns":         func(_ *backend.Step, span *backend.Span) { span.Tokens = make([]int32, 151) },
-		"no tokens":           func(_ *backend.Step, span *backend.Span) { span.Tokens = nil },
-		"3 outputs":           func(_ *backend.Step, span *backend.Span) { span.Outputs = 3 },
-		"0 outputs to draw":   func(_ *backend.Step, span *backend.Span) { span.Outputs = 0 },
-		"slot 2":              func(_ *backend.Step, span *backend.Span) { span.Slot = 2 },
-		"context of 640":      func(_ *backend.Step, span *backend.Span) { span.Start = 637 },
-		"1 positions":         func(_ *backend.Step, span *backend.Span) { span.Positions = make([][3]int32, 1) },
-		"page 10":             func(_ *backend.Step, span *backend.Span) { span.Pages[0] = 10 },
-		"0 pages do not hold": func(_ *backend.Step, span *backend.Span) { span.Pages = nil },
-		"at most 16 tokens":   func(_ *backend.Step, span *backend.Span) { span.Tentative, span.Tokens = true, make([]int32, 17) },
-		"cannot be replayed":  func(_ *backend.Step, span *backend.Span) { span.Replay = 1 },
-		"a record of 0":       func(_ *backend.Step, span *backend.Span) { span.Start, span.Replay = 4, 1 },
-		"draws nothing":       func(_ *backend.Step, span *backend.Span) { span.Draws, span.ResetCounts = nil, true },
-		"mask of 3 words":     func(_ *backend.Step, span *backend.Span) { span.Draws[0].Mask = make([]uint32, 3) },
-		"token 97":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = 97 },
-		"token -2":            func(_ *backend.Step, span *backend.Span) { span.Tokens[1] = -2 },
+	tests := map[string]func(span *backend.Span){
+		"a record of 0":   func(span *backend.Span) { span.Start, span.Replay = 4, 1 },
+		"mask of 3 words": func(span *backend.Span) { span.Draws[0].Mask = make([]uint32, 3) },
+		"token 97":        func(span *backend.Span) { span.Tokens[1] = 97 },
+		"token -2":        func(span *backend.Span) { span.Tokens[1] = -2 },
 	}
 	for text, spoil := range tests {
 		t.Run(text, func(t *testing.T) {
 			step := drawingStep(0, 4)
-			spoil(step, &step.Spans[0])
+			spoil(&step.Spans[0])
 			_, err := b.Run(step, program)
 			wantError(t, err, text)
 			if tokens, err := b.Run(drawingStep(0, 4), program); err != nil || tokens[0] == backend.NoToken {

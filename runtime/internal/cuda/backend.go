@@ -121,6 +121,9 @@ func (b *Backend) synchronize() { b.call(cuStreamSynchronize, b.stream) }
 
 // Run implements [backend.Backend].
 func (b *Backend) Run(step *backend.Step, program *backend.Program) ([]int32, error) {
+	if err := b.limits.Check(step); err != nil {
+		return nil, err
+	}
 	err := b.do(func() {
 		b.releaseUploader()
 		b.uploadStep(step)

@@ -77,6 +77,7 @@ func Run(t *testing.T, open func(backend.Limits) (backend.Backend, error), opts 
 		{"Sample", testSample},
 		{"Shortlist", testShortlist},
 		{"Chain", testChain},
+		{"Refusals", testRefusals},
 	}
 	for _, group := range groups {
 		t.Run(group.name, func(t *testing.T) {
