@@ -119,7 +119,7 @@ gpu-test: $(GPU_PREREQUISITE)
 # Needs compute-sanitizer from the CUDA toolkit. The three launch plans reach every
 # kernel. racecheck is slow, so it gets the short form of the suite.
 SANITIZE = NINFER_REQUIRE_GPU=1 compute-sanitizer --error-exitcode 1 --tool $(1) \
-	build/gpu/cuda.test -test.run 'Conformance/(this|unsplit|170HX)'
+	build/gpu/cuda.test -test.run 'Conformance/(this|two|170HX)'
 
 gpu-sanitize: $(GPU_PREREQUISITE)
 	$(call SANITIZE,memcheck)

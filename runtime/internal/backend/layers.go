@@ -81,7 +81,8 @@ type AttentionSpec struct {
 // query is rotated as the keys are, and the result back if the values are.
 // int(L) stores each run of 64 values as s = fp16(max|x| / L) and the codes
 // clamp(rne(x * (1/s)), -L, L). fp8 stores a head as s = fp16(clamp(max|x| / 448,
-// 2^-24, 65504)) and the E4M3 codes of x * (1/s). Zeros get s = 0.
+// 2^-24, 65504)) and the E4M3 codes of x * (1/s). Zeros get s = 0, and a value
+// that is not finite an s that is not.
 type CacheType int
 
 // The types of cache, with what each does to keys; values.

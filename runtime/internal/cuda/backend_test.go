@@ -24,8 +24,10 @@ func TestConformance(t *testing.T) {
 		large   bool
 	}{
 		{"this card", Options{}, true},
-		// The suite's steps are too small to fill a real card without splitting the keys.
-		{"unsplit attention", Options{Multiprocessors: 2}, false},
+		// Most of the suite is too small to fill a real card, which then splits the keys
+		// of attention and the rows of a product.
+		{"two multiprocessors", Options{Multiprocessors: 2}, false},
+		{"two multiprocessors of sm_80", Options{Multiprocessors: 2, SharedBytes: 99 << 10, Portable: true}, false},
 		{"launches of a CMP 170HX", Options{Multiprocessors: 70, SharedBytes: 163 << 10, Portable: true, NoGraphs: true}, false},
 		{"launches of an RTX 3090", Options{Multiprocessors: 82, SharedBytes: 99 << 10, Portable: true}, false},
 		{"launches of an RTX 4090", Options{Multiprocessors: 128, SharedBytes: 99 << 10, Portable: true}, false},

@@ -130,7 +130,7 @@ func BenchmarkProduct(outer *testing.B) {
 				layers := b.layers(12, func() (any, error) { return b.gpu.NewMatrix(runs) })
 				in, out := b.buffer(backend.Operand, shape.cols), b.made(b.gpu.NewBuffer(backend.PerColumn, shape.rows))
 				product := func(w any) { b.gpu.NormProject(out, in, nil, w) }
-				for _, columns := range []int{1, 4, 16, benchColumns} {
+				for _, columns := range []int{1, 4, 8, 16, benchColumns} {
 					b.measure(fmt.Sprint("T=", columns), b.step(0, columns), layers, bytes, 2*shape.rows*shape.cols*columns, product)
 				}
 				if route == "sm_80" {

@@ -16,64 +16,68 @@ var (
 
 const (
 	sampleSlices = 256
-	// Each block that draws needs room to sort the whole vocabulary.
-	maxDrawBlocks = 16
+	// Each draw of a launch needs room for the whole vocabulary.
+	maxLaunchDraws = 16
 )
 
 // sampleArgs is the twin of SampleArgs in sample.cu. A sampler keeps one with its
 // own fields filled in.
 type sampleArgs struct {
-	step                                  stepArgs
-	draws, logits, counts                 pointer
-	sliceKeys, candidates, running        pointer
-	drawn, shortlist                      pointer
-	tokens, stride, capacity, sliceTokens int32
-	drawCount, listed                     int32
+	step                           stepArgs
+	draws, logits, counts          pointer
+	sliceKeys, candidates, running pointer
+	drawn, shortlist               pointer
+	tokens, stride                 int32
+	sliceTokens, sliceCapacity     int32
+	firstDraw, listed              int32
 }
 
 // NewSampler implements [backend.Memory].
 func (b *Backend) NewSampler(tokens int) (backend.Sampler, error) {
-	blocks, capacity := min(b.limits.Outputs, maxDrawBlocks), 1<<bits.Len(uint(tokens-1))
+	sliceTokens := ceilDiv(tokens, sampleSlices)
+	slices, capacity := min(b.limits.Outputs, maxLaunchDraws)*sampleSlices, 1<<bits.Len(uint(sliceTokens-1))
 	return create(b, func() *sampleArgs {
 		b.allocateStep(ceilDiv(tokens, 32))
-		b.reserve(&b.workspace.sliceKeys, b.limits.Outputs*sampleSlices*8)
-		b.reserve(&b.workspace.candidates, blocks*capacity*8)
-		b.reserve(&b.workspace.running, blocks*capacity*8)
+		b.reserve(&b.workspace.sliceKeys, slices*8)
+		b.reserve(&b.workspace.candidates, slices*capacity*8)
+		b.reserve(&b.workspace.running, slices*capacity*4)
 		return &sampleArgs{
 			counts: b.allocate(b.limits.Slots * tokens * 4),
-			tokens: int32(tokens), capacity: int32(capacity), sliceTokens: int32(ceilDiv(tokens, sampleSlices)),
+			tokens: int32(tokens), sliceTokens: int32(sliceTokens), sliceCapacity: int32(capacity),
 		}
 	})
 }
 
 // samplingFor returns a sampler's arguments for the current step.
-func (b *Backend) samplingFor(logits backend.Buffer, sampler backend.Sampler, draws int) sampleArgs {
+func (b *Backend) samplingFor(logits backend.Buffer, sampler backend.Sampler) sampleArgs {
 	args, w := *sampler.(*sampleArgs), &b.workspace
-	args.step, args.drawCount = b.step.stepArgs, int32(draws)
+	args.step = b.step.stepArgs
 	args.logits, args.stride = logits.(*buffer).at, int32(logits.(*buffer).stride)
 	args.sliceKeys, args.candidates, args.running = w.sliceKeys.at, w.candidates.at, w.running.at
 	return args
 }
 
 // rank finds the best tokens of each draw, and hands them to the kernel finish.
-func (b *Backend) rank(args sampleArgs, finish kernel) {
-	if draws := int(args.drawCount); draws > 0 {
-		launch(b, kernelSampleSlices, grid{x: sampleSlices, y: draws, threads: 256}, args)
-		launch(b, finish, grid{x: min(draws, maxDrawBlocks), threads: 1024}, args)
+func (b *Backend) rank(args sampleArgs, draws int, finish kernel) {
+	for first := 0; first < draws; first += maxLaunchDraws {
+		count := min(draws-first, maxLaunchDraws)
+		args.firstDraw = int32(first)
+		launch(b, kernelSampleSlices, grid{x: sampleSlices, y: count, threads: 256}, args)
+		launch(b, finish, grid{x: count, threads: 1024}, args)
 	}
 }
 
 // Sample implements [backend.Stages].
 func (b *Backend) Sample(logits backend.Buffer, sampler backend.Sampler) {
-	args := b.samplingFor(logits, sampler, b.step.shape.Draws)
+	args := b.samplingFor(logits, sampler)
 	args.draws, args.drawn = b.step.draws, pointer(uintptr(unsafe.Pointer(&b.step.drawn[0])))
 	launch(b, kernelSampleCount, grid{x: b.step.shape.Spans, threads: 512}, args)
-	b.rank(args, kernelSampleDraw)
+	b.rank(args, b.step.shape.Draws, kernelSampleDraw)
 }
 
 // Shortlist implements [backend.Stages].
 func (b *Backend) Shortlist(out, logits backend.Buffer, sampler backend.Sampler) {
-	args := b.samplingFor(logits, sampler, b.step.shape.Outputs)
+	args := b.samplingFor(logits, sampler)
 	args.shortlist, args.listed = out.(*buffer).at, int32(out.(*buffer).width/2)
-	b.rank(args, kernelShortlist)
+	b.rank(args, b.step.shape.Outputs, kernelShortlist)
 }

@@ -39,7 +39,7 @@ func attentionCases() []attentionCase {
 	for _, cache := range cacheTypes[1:] {
 		cases = append(cases,
 			attentionCase{name: "4_2x64_" + cache.name, heads: 4, kvHeads: 2, dim: 64, rotary: 64, axes: 1, cache: cache.kind},
-			attentionCase{name: "2_1x128_" + cache.name, heads: 2, kvHeads: 1, dim: 128, rotary: 128, axes: 1, cache: cache.kind, large: true},
+			attentionCase{name: "2_1x128_" + cache.name, heads: 2, kvHeads: 1, dim: 128, rotary: 128, axes: 1, cache: cache.kind, inMinimal: cache.kind == backend.CacheRK8V4},
 			attentionCase{name: "3_1x256_gated_" + cache.name, heads: 3, kvHeads: 1, dim: 256, rotary: 64, axes: 3, gatedAndNormed: true, cache: cache.kind, inMinimal: true},
 			attentionCase{name: "16_2x256_gated_" + cache.name, heads: 16, kvHeads: 2, dim: 256, rotary: 64, axes: 3, gatedAndNormed: true, cache: cache.kind, large: true})
 	}
@@ -92,6 +92,7 @@ func testAttend(h *harness) {
 			a := h.newAttention(c)
 			h.testMixer(a.mixer)
 			h.subtest("appended", func(h *harness) { a.afterAppend(h.newSession(a.mixer)) })
+			h.subtest("damage shows", a.damageShows)
 			if c.long && !h.Brief || h.Large {
 				a.checkEvery = 53
 				h.subtest("long context", func(h *harness) { longContext(h.newSession(a.mixer)) })
@@ -119,6 +120,23 @@ func (a attention) afterAppend(s *session) {
 		s.run(&step, program)
 		s.step(chunk{0, 4}, chunk{1, 8})
 		s.play(round{chunk{0, 0}, 4}, round{chunk{1, 0}, 8})
+	}
+}
+
+// damageShows checks that a cached value that is not finite reaches the next token's
+// output, where rounding it to a code would pass it off as a number.
+func (a attention) damageShows(h *harness) {
+	firstKey, lastValue := a.spec.OutputWidth(), a.in.width-1
+	for _, damage := range []struct {
+		index int
+		value float64
+	}{{firstKey, math.NaN()}, {lastValue, math.NaN()}, {lastValue, math.Inf(-1)}} {
+		s := h.newSession(a.mixer)
+		s.slots[0] = &sequence{spoiled: true, inputs: h.columns(2, a.in.width)}
+		s.slots[0].inputs[0][damage.index] = float32(damage.value)
+		if sum := total(widen(s.feed(0, 1, 1)[1])); !math.IsNaN(sum) && !math.IsInf(sum, 0) {
+			h.Errorf("the output is finite after a token whose input %d was %v", damage.index, damage.value)
+		}
 	}
 }
 

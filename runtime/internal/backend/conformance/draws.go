@@ -22,8 +22,8 @@ func (s sampling) randomDraws(tokens, steps int) {
 	favorites := each(logits, func(column []float32) []int32 { return ranked(widen(column))[:4] })
 	counts := make([]map[int32]int, limits.Slots)
 	for i := range steps {
-		step, _ := outputStep([]int{3, 1, 6, 2}, []int{2, 1, 5, 2})
-		draws := [][]int{{1, 1, 4, 0}, {2, 0, 3, 1}, {0, 1, 5, 2}}[i%3]
+		step, _ := outputStep([]int{3, 1, 16, 2}, []int{2, 1, 15, 2})
+		draws := [][]int{{1, 1, 4, 0}, {2, 0, 15, 1}, {0, 1, 5, 2}}[i%3]
 		var columns [][]float32
 		for n, slot := range s.rng.Perm(limits.Slots)[:len(step.Spans)] {
 			span := &step.Spans[n]
@@ -53,8 +53,8 @@ func (h *harness) fillSpan(span *backend.Span, draws, tokens int, favorites []in
 	}
 	for range draws {
 		d := backend.Draw{
-			TopK: oneOf(h, 20, 1, 40, tokens+5, 2, 300, 64, tokens, 65, 1025, 7), Uniform: h.rng.Float32(),
-			Temperature: oneOf[float32](h, 0, 0, 0.7, 1, 2), TopP: oneOf[float32](h, 1, 1, 0.95, 0.6), MinP: oneOf[float32](h, 0, 0, 0.05),
+			TopK: oneOf(h, 20, 1, 40, tokens+5, 2, 300, 64, tokens, 65, 1025, 7, 256, 257), Uniform: h.rng.Float32(),
+			Temperature: oneOf[float32](h, 0, 0, 0.7, 1, 2, 30), TopP: oneOf[float32](h, 1, 1, 1, 0.95, 0.95, 0.6, 0), MinP: oneOf[float32](h, 0, 0, 0, 0, 0.05, 0.001, 1),
 			Presence: oneOf[float32](h, 0, 1.5, -0.5), Frequency: oneOf[float32](h, 0, 0.25, 1),
 		}
 		if h.rng.IntN(3) == 0 {

@@ -42,6 +42,8 @@ func productCases() []productCase {
 	}
 	return append(cases,
 		productCase{cols: 128, shape: stack{{quant.Q4, 2203}, {quant.Q5, 2101}}},
+		// On a GPU of two multiprocessors, a block has more tiles than warps.
+		productCase{cols: 256, shape: stack{{quant.Q4, 600}, {quant.Q5, 300}, {quant.Q8, 256}, {quant.BF16, 400}}},
 		productCase{cols: 1096, shape: stack{{quant.Q5, 9}, {quant.Q8, 9}, {quant.BF16, 9}}},
 		productCase{cols: 203, shape: stack{{quant.BF16, 43}, {quant.FP32, 28}}})
 }

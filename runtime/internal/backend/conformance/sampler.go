@@ -110,7 +110,7 @@ func testSample(h *harness) {
 			}
 		})
 	}
-	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 60}, {5003, 5120, 12}, {248077, 248320, 2}} {
+	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 30}, {700, 704, 90}, {5003, 5120, 12}, {248077, 248320, 2}} {
 		if h.Brief && c.tokens > 10_000 {
 			continue
 		}
@@ -134,7 +134,9 @@ func testShortlist(h *harness) {
 			s := sampling{h, logits, programOf(func() { h.backend.Shortlist(out.handle, logits.handle, sampler) })}
 			columns := [][]float32{h.gridLogits(c.tokens), h.gridLogits(c.tokens), h.normal(c.tokens, -20, 1)}
 			columns[1][h.rng.IntN(c.tokens)] = float32(oneOf(h, math.NaN(), math.Inf(1), math.Inf(-1)))
-			step, _ := outputStep([]int{4, 1}, []int{2, 1})
+			// The last comes after as many as one launch on a GPU takes.
+			columns = slices.Insert(columns, 2, slices.Repeat(columns[:1], 14)...)
+			step, _ := outputStep([]int{18, 1}, []int{16, 1})
 			h.poison(out, len(columns))
 			s.draw(step, columns)
 			for i, got := range h.read(out, len(columns)) {

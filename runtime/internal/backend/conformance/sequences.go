@@ -34,7 +34,7 @@ type sequence struct {
 	consumed  int
 	replay    int // tokens that stand of its last span, if that was tentative
 	pages     []int32
-	spoiled   bool // its inputs are NaN, and its outputs of no interest
+	spoiled   bool // its inputs are damaged, so its outputs have no reference
 }
 
 // chunk asks for a span of a slot's next tokens.

@@ -8,14 +8,15 @@
 
 #include "attention.cuh"
 
-// The largest magnitude in each run of n threads' values.
+// The largest magnitude in each run of n threads' values. It compares their bits,
+// since fmaxf would drop a NaN.
 DEVICE float largest_of_run(float value, int n) {
-  __shared__ float warp_largest[kMaxHeadDim / kWarp];
-  value = lane_max(fabsf(value));
-  if (lane_id() == 0) warp_largest[threadIdx.x / kWarp] = value;
+  __shared__ uint32_t warp_largest[kMaxHeadDim / kWarp];
+  uint32_t bits = __reduce_max_sync(kAllLanes, __float_as_uint(value) & 0x7FFFFFFFu);
+  if (lane_id() == 0) warp_largest[threadIdx.x / kWarp] = bits;
   __syncthreads();
-  for (int w = 0; w < n / kWarp; w++) value = fmaxf(value, warp_largest[threadIdx.x / n * (n / kWarp) + w]);
-  return value;
+  for (int w = 0; w < n / kWarp; w++) bits = max(bits, warp_largest[threadIdx.x / n * (n / kWarp) + w]);
+  return __uint_as_float(bits);
 }
 
 DEVICE void store_in_cache(const Cache& cache, size_t tile, int token, float x) {
@@ -29,8 +30,8 @@ DEVICE void store_in_cache(const Cache& cache, size_t tile, int token, float x) 
   const int group = fp8 ? blockDim.x : kScaleGroup;
   const float limit = fp8 ? 448 : cache.coding == kCacheInt8 ? 127 : 7;
   float exact = largest_of_run(x, group) / limit;
-  if (fp8 && exact > 0) exact = fmaxf(exact, 0x1p-24f);
-  const __half scale = __float2half_rn(fminf(exact, 65504));
+  if (fp8 && exact > 0 && isfinite(exact)) exact = fminf(fmaxf(exact, 0x1p-24f), 65504);
+  const __half scale = __float2half_rn(exact);
   const float scaled = __half2float(scale) > 0 ? fmaxf(-limit, fminf(limit, x * (1 / __half2float(scale)))) : 0;
 
   const int code = fp8 ? __nv_cvt_float_to_fp8(scaled, __NV_SATFINITE, __NV_E4M3) : __float2int_rn(scaled);

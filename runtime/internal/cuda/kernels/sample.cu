@@ -1,44 +1,43 @@
 // sample_count, sample_slices, sample_draw: choose tokens as backend.Draw
 // describes. sample_shortlist lists the best ones in place of drawing.
 //
-// A token's penalized logit and its id make one 64-bit key that sorts in the
-// sampler's order. sample_slices finds the best key of each slice of the
-// vocabulary. The k-th best of those is a floor for the k best of all, so
-// sample_draw looks into k slices only and sorts the few keys above the floor.
-// A k beyond the number of slices makes it sort the whole vocabulary.
+// sample_slices finds the best key of each slice of the vocabulary. The k-th best
+// of those is a floor for the k best of all, so sample_draw looks into k slices
+// only and sorts the few keys above the floor. For a k beyond the number of slices,
+// sample_slices sorts each slice instead, and sample_draw searches them all.
 //
 // Launch: sample_count one block per span; sample_slices one per slice (x) and
-// draw (y); the others one per set of scratch memory, taking the draws in turn.
-// Bound by latency.
+// draw (y); the others one per draw. Bound by latency.
 
-#include "device.cuh"
-#include "step.cuh"
-
-using Key = unsigned long long;
+#include "draw.cuh"
 
 constexpr int kSlices = 256;
 constexpr int kSliceThreads = 256;
 constexpr int kDrawThreads = 1024;
-constexpr Key kNoKey = 0, kNonFiniteKey = ~Key{0};
 
 struct SampleArgs {
   Step step;
   const Draw* draws;    // null for a shortlist, which takes each output as it is
   const float* logits;  // [outputs, stride]
   int* counts;          // [slot, tokens]
-  Key* slice_keys;      // [draws, kSlices]
-  Key* candidates;      // [blocks, capacity]
-  double* running;      // [blocks, capacity]: sums of the sorted candidates' weights
+  Key* slice_keys;      // [draws of a launch, kSlices]
+  Key* candidates;      // [draws of a launch, kSlices, slice_capacity]
+  float* running;       // the same: sums of sorted slices' weights
   int* drawn;           // [draws], in host memory
   float* shortlist;     // [outputs, ids | logits]
   int tokens, stride;
-  int capacity;  // a power of two, at least tokens
   int slice_tokens;
-  int draw_count;
-  int listed;  // the length of a shortlist
+  int slice_capacity;  // a power of two, at least slice_tokens
+  int first_draw;      // of this launch
+  int listed;          // the length of a shortlist
 };
 
 DEVICE Draw draw_at(const SampleArgs& args, int i) { return args.draws ? args.draws[i] : Draw{0, i, -1}; }
+
+DEVICE int top_k_of(const SampleArgs& args, const Draw& draw) { return draw.temperature > 0 ? min(draw.top_k, args.tokens) : 1; }
+
+// Where a slice begins in candidates and running, for a draw of this launch.
+DEVICE size_t scratch_of(const SampleArgs& args, int draw, int slice) { return size_t(draw * kSlices + slice) * args.slice_capacity; }
 
 DEVICE Key key_of(const SampleArgs& args, const Draw& draw, int token) {
   float logit = args.logits[size_t(draw.output) * args.stride + token];
@@ -49,11 +48,8 @@ DEVICE Key key_of(const SampleArgs& args, const Draw& draw, int token) {
     for (int i = 0; i < draw.drafts; i++) count += args.step.columns[draw.first_draft + i].token == token;
     logit = logit - (count > 0 ? draw.presence : 0) - __fmul_rn(draw.frequency, count);
   }
-  return Key(ordered_bits(logit)) << 32 | ~uint32_t(token);
+  return make_key(logit, token);
 }
-
-DEVICE int token_of(Key key) { return key == kNoKey || key == kNonFiniteKey ? -1 : ~int(key); }
-DEVICE float logit_of(Key key) { return from_ordered_bits(key >> 32); }
 
 KERNEL sample_count(const __grid_constant__ SampleArgs args) {
   const Span& span = args.step.spans[blockIdx.x];
@@ -66,10 +62,21 @@ KERNEL sample_count(const __grid_constant__ SampleArgs args) {
   if (threadIdx.x < span.counted_count && unsigned(span.counted[threadIdx.x]) < args.tokens) atomicAdd(counts + span.counted[threadIdx.x], 1);
 }
 
-KERNEL __launch_bounds__(kSliceThreads) sample_slices(const __grid_constant__ SampleArgs args) {
+// Sorts the block's slice, adds up its weights and returns its best key.
+DEVICE Key sort_slice(const SampleArgs& args, const Draw& draw) {
+  const size_t scratch = scratch_of(args, blockIdx.y, blockIdx.x);
+  Key* keys = args.candidates + scratch;
+  for (int i = threadIdx.x; i < args.slice_tokens; i += kSliceThreads) {
+    const int token = blockIdx.x * args.slice_tokens + i;
+    keys[i] = token < args.tokens ? key_of(args, draw, token) : kNoKey;
+  }
+  sort_keys<kSliceThreads>(keys, args.slice_tokens);
+  accumulate_weights<kSliceThreads>(args.running + scratch, keys, args.slice_tokens, draw);
+  return keys[0];
+}
+
+DEVICE Key best_of_slice(const SampleArgs& args, const Draw& draw) {
   __shared__ Key warp_best[kSliceThreads / kWarp];
-  const Draw draw = draw_at(args, blockIdx.y);
-  follow_previous();
   Key best = kNoKey;
   const int end = min(args.tokens, int(blockIdx.x + 1) * args.slice_tokens);
   for (int token = blockIdx.x * args.slice_tokens + threadIdx.x; token < end; token += kSliceThreads) {
@@ -78,36 +85,22 @@ KERNEL __launch_bounds__(kSliceThreads) sample_slices(const __grid_constant__ Sa
   best = lane_max(best);
   if (lane_id() == 0) warp_best[threadIdx.x / kWarp] = best;
   __syncthreads();
-  best = lane_max(warp_best[lane_id() % (kSliceThreads / kWarp)]);
+  return lane_max(warp_best[lane_id() % (kSliceThreads / kWarp)]);
+}
+
+KERNEL __launch_bounds__(kSliceThreads) sample_slices(const __grid_constant__ SampleArgs args) {
+  const Draw draw = draw_at(args, args.first_draw + blockIdx.y);
+  follow_previous();
+  const Key best = top_k_of(args, draw) > kSlices ? sort_slice(args, draw) : best_of_slice(args, draw);
   if (threadIdx.x == 0) args.slice_keys[blockIdx.y * kSlices + blockIdx.x] = best;
 }
 
-// Bitonic sort, largest first; keys has room up to the next power of two.
-DEVICE void sort_keys(Key* keys, int count) {
-  int size = 1;
-  while (size < count) size *= 2;
-  for (int i = count + threadIdx.x; i < size; i += kDrawThreads) keys[i] = kNoKey;
-  __syncthreads();
-  for (int run = 2; run <= size; run *= 2) {
-    for (int gap = run / 2; gap > 0; gap /= 2) {
-      for (int pair = threadIdx.x; pair < size / 2; pair += kDrawThreads) {
-        const int i = 2 * pair - (pair & (gap - 1));
-        const Key a = keys[i], b = keys[i + gap];
-        if ((a < b) == ((i & run) == 0)) keys[i] = b, keys[i + gap] = a;
-      }
-      __syncthreads();
-    }
-  }
-}
-
-// How many of 0..count-1 satisfy the predicate.
-template <class Predicate>
-DEVICE int count_where(int count, Predicate holds) {
-  int total = 0;
-  for (int first = 0; first < count; first += kDrawThreads) {
-    total += __syncthreads_count(first + threadIdx.x < count && holds(first + threadIdx.x));
-  }
-  return total;
+// Returns the best keys of the slices of the block's draw, sorted.
+DEVICE const Key* rank_slices(const SampleArgs& args) {
+  __shared__ Key slices[kSlices];
+  if (threadIdx.x < kSlices) slices[threadIdx.x] = args.slice_keys[blockIdx.x * kSlices + threadIdx.x];
+  sort_keys<kDrawThreads>(slices, kSlices);
+  return slices;
 }
 
 // Puts the top_k best keys first in candidates, sorted, and returns how many there are.
@@ -115,8 +108,8 @@ DEVICE int collect_candidates(Key* candidates, const SampleArgs& args, const Dra
   __shared__ int count;
   if (threadIdx.x == 0) count = 0;
   __syncthreads();
-  const Key floor = top_k <= kSlices ? sorted_slices[top_k - 1] : kNoKey;
-  for (int i = threadIdx.x; i < min(top_k, kSlices) * args.slice_tokens; i += kDrawThreads) {
+  const Key floor = sorted_slices[top_k - 1];
+  for (int i = threadIdx.x; i < top_k * args.slice_tokens; i += kDrawThreads) {
     const Key slice = sorted_slices[i / args.slice_tokens];
     const int token = token_of(slice) / args.slice_tokens * args.slice_tokens + i % args.slice_tokens;
     if (slice == kNoKey || token >= args.tokens) continue;
@@ -124,65 +117,38 @@ DEVICE int collect_candidates(Key* candidates, const SampleArgs& args, const Dra
     if (key >= floor && key != kNoKey) candidates[atomicAdd(&count, 1)] = key;
   }
   __syncthreads();
-  sort_keys(candidates, count);
+  sort_keys<kDrawThreads>(candidates, count);
   return min(count, top_k);
 }
 
-// Draws among the top_k sorted candidates.
-DEVICE Key draw_from(const Key* candidates, double* running, const Draw& draw, int top_k) {
-  __shared__ double shares[kDrawThreads];
-  const float best = logit_of(candidates[0]);
-  const auto weight = [&](int i) { return expf((logit_of(candidates[i]) - best) / draw.temperature); };
-  const int share = (top_k + kDrawThreads - 1) / kDrawThreads;
-  const int begin = min(int(threadIdx.x) * share, top_k), end = min(begin + share, top_k);
-
-  double sum = 0;
-  for (int i = begin; i < end; i++) sum += weight(i);
-  shares[threadIdx.x] = sum;
-  __syncthreads();
-  sum = 0;
-  for (int i = 0; begin < end && i < threadIdx.x; i++) sum += shares[i];
-  for (int i = begin; i < end; i++) running[i] = sum += weight(i);
-  __syncthreads();
-
-  const double nucleus = draw.top_p * running[top_k - 1];
-  const int kept = count_where(top_k, [&](int i) { return i == 0 || (weight(i) >= draw.min_p && running[i - 1] < nucleus); });
-  const double target = draw.uniform * running[kept - 1];
-  return candidates[count_where(kept - 1, [&](int i) { return running[i] <= target; })];
-}
-
-// Calls finish(i, draw, slices, candidates) for each of the block's draws, with
-// the slices' best keys sorted.
-template <class Finish>
-DEVICE void for_each_draw(const SampleArgs& args, Finish finish) {
-  __shared__ Key slices[kSlices];
-  follow_previous();
-  for (int i = blockIdx.x; i < args.draw_count; i += gridDim.x) {
-    if (threadIdx.x < kSlices) slices[threadIdx.x] = args.slice_keys[i * kSlices + threadIdx.x];
-    sort_keys(slices, kSlices);
-    finish(i, draw_at(args, i), slices, args.candidates + size_t(blockIdx.x) * args.capacity);
-    __syncthreads();
+DEVICE Key draw_key(const SampleArgs& args, const Draw& draw, const Key* slices) {
+  const int top_k = top_k_of(args, draw);
+  if (top_k == 1 || token_of(slices[0]) < 0) return slices[0];
+  if (top_k <= kSlices) {
+    Key* candidates = args.candidates + scratch_of(args, blockIdx.x, 0);
+    return draw_from_list<kDrawThreads>(candidates, collect_candidates(candidates, args, draw, slices, top_k), draw);
   }
+  const size_t own = scratch_of(args, blockIdx.x, threadIdx.x % kSlices);
+  return draw_from_lists({args.candidates + own, args.running + own, threadIdx.x < kSlices ? args.slice_tokens : 0}, slices[0], top_k, draw);
 }
 
 KERNEL __launch_bounds__(kDrawThreads, 1) sample_draw(const __grid_constant__ SampleArgs args) {
-  for_each_draw(args, [&](int i, const Draw& draw, const Key* slices, Key* candidates) {
-    Key chosen = slices[0];
-    if (token_of(chosen) >= 0 && draw.temperature > 0) {
-      const int top_k = collect_candidates(candidates, args, draw, slices, min(draw.top_k, args.tokens));
-      chosen = draw_from(candidates, args.running + size_t(blockIdx.x) * args.capacity, draw, top_k);
-    }
-    if (threadIdx.x == 0) args.drawn[i] = token_of(chosen);
-  });
+  const int i = args.first_draw + blockIdx.x;
+  const Draw draw = draw_at(args, i);
+  follow_previous();
+  const Key chosen = draw_key(args, draw, rank_slices(args));
+  if (threadIdx.x == 0) args.drawn[i] = token_of(chosen);
 }
 
 KERNEL __launch_bounds__(kDrawThreads) sample_shortlist(const __grid_constant__ SampleArgs args) {
-  for_each_draw(args, [&](int i, const Draw& draw, const Key* slices, Key* candidates) {
-    const bool finite = slices[0] != kNonFiniteKey;
-    if (finite) collect_candidates(candidates, args, draw, slices, args.listed);
-    if (threadIdx.x >= args.listed) return;
-    const Key key = finite ? candidates[threadIdx.x] : kNonFiniteKey;
-    args.shortlist[2 * i * args.listed + threadIdx.x] = token_of(key);
-    args.shortlist[(2 * i + 1) * args.listed + threadIdx.x] = logit_of(key);
-  });
+  const int i = args.first_draw + blockIdx.x;
+  follow_previous();
+  const Key* slices = rank_slices(args);
+  Key* candidates = args.candidates + scratch_of(args, blockIdx.x, 0);
+  const bool finite = slices[0] != kNonFiniteKey;
+  if (finite) collect_candidates(candidates, args, draw_at(args, i), slices, args.listed);
+  if (threadIdx.x >= args.listed) return;
+  const Key key = finite ? candidates[threadIdx.x] : kNonFiniteKey;
+  args.shortlist[2 * i * args.listed + threadIdx.x] = token_of(key);
+  args.shortlist[(2 * i + 1) * args.listed + threadIdx.x] = logit_of(key);
 }
