@@ -124,10 +124,10 @@ func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	rows := b.longestSpan() * heads / kvHeads
 	// A warp has 16 rows, and the block's queries lie in shared memory.
 	route := attendPortable
-	threads, ownBytes := 2*route.rows, route.rows*dim*2
+	threads, sharedBytes := 2*route.rows, args.streamBytes(route.keys)+route.rows*dim*2
 	if shape.Columns <= maxGraphColumns || b.longestSpan() <= backend.MaxTentative {
-		// A warp has 64 values of each row, and 2 KB for its part of the scores.
-		route, threads, ownBytes = attendNarrow, dim/2, dim/64*2048
+		// A warp has 64 values of each row.
+		route, threads, sharedBytes = attendNarrow, dim/2, args.narrowBytes()
 	}
 	if shape.Columns > fullySplitColumns {
 		// Split only as far as it takes to occupy the card, and as the workspace allows.
@@ -136,15 +136,23 @@ func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	}
 	if _, ok := attendHopper.kernels[dim]; ok && b.card.hopper && args.splits == 1 && b.longestSpan() > maxNarrowColumns {
 		route = attendHopper
-		threads, ownBytes = 2*route.rows, route.rows*dim*2+swizzleAlignment
+		threads, sharedBytes = 2*route.rows, args.streamBytes(route.keys)+route.rows*dim*2+swizzleAlignment
 	}
 
 	b.appendHeads(args)
 	launch(b, route.kernels[dim], grid{
 		x: ceilDiv(rows, route.rows), y: kvHeads * int(args.splits), z: shape.Spans,
-		threads: threads, sharedBytes: args.streamBytes(route.keys) + ownBytes,
+		threads: threads, sharedBytes: sharedBytes,
 	}, args)
 	launch(b, kernelMerge, grid{x: shape.Columns, y: heads, threads: dim}, args)
+}
+
+// narrowBytes returns the shared memory of attend_narrow: two stages of two CodeTiles
+// (code_tile.cuh), and each warp's part of the scores.
+func (layer *attentionArgs) narrowBytes() int {
+	const rowPadding, scoreBytes = 16, 2048
+	stage := int(layer.keys.tileBytes+layer.values.tileBytes) + 2*keyTile*rowPadding
+	return 2*stage + int(layer.paddedDim)/64*scoreBytes
 }
 
 // streamBytes returns the shared memory of a KeyStream; see key_stream.cuh.

@@ -121,6 +121,15 @@ DEVICE uint32_t widen_pair(uint32_t codes) {
   return pair_fma(mask_into(codes << (15 - kBits), 0x8000 * kBothHalves, magnitude), ((254 - kBias) << 7) * kBothHalves, 0);
 }
 
+// Widens the signed integer in the low bits of each half exactly. Placed in the
+// mantissa of 128.0, the bits below its sign read as 128 more than they are. The sign
+// goes into the amount that is taken off again.
+template <int kBits>
+DEVICE uint32_t widen_integers(uint32_t codes) {
+  constexpr uint32_t kSign = 1u << (kBits - 1), k128 = 0x4300 * kBothHalves, kMinus128 = 0xC300 * kBothHalves, kOne = 0x3F80 * kBothHalves;
+  return pair_fma(mask_into(codes, (kSign - 1) * kBothHalves, k128), kOne, mask_into(codes, kSign * kBothHalves, kMinus128));
+}
+
 // Writes to a buffer that is FP32, or BF16 if it is an operand.
 struct Target {
   void* values;

@@ -61,6 +61,40 @@ struct QueryBlock {
   }
 };
 
+// Goes through the keys of a block's split, kKeys at a time and in two stages.
+// fetch(stage, tile, valid_rows) starts their copies. Once the thread's own have
+// arrived, use(stage, first_key, fetch_next) must call fetch_next, after a barrier.
+//
+// It waits for the previous kernel and returns whether the block has any keys. If so,
+// it calls start(), whose copies arrive with the first keys.
+template <int kKeys, int kRows, class Fetch, class Start, class Use>
+DEVICE bool walk_keys(const QueryBlock<kRows>& block, Fetch fetch, Start start, Use use) {
+  const AttentionArgs& args = block.args;
+  const int key_step = args.splits * kKeys, skipped = block.keys.first / kKeys, last = block.keys.last;
+  int first_key = (skipped + (block.split + args.splits - skipped % args.splits) % args.splits) * kKeys;
+  if (first_key > last) return follow_previous(), false;
+  // L1 answers in order, so a page number is asked for one fetch ahead, and
+  // before that fetch's copies.
+  const int* pages = args.step.pages + block.span.first_page;
+  int page = pages[first_key / kPageTokens];
+  const auto fetch_from = [&](int key, int stage) {
+    if (key > last) return;
+    const size_t tile = cache_tile(args, page, block.kv_head, key);
+    page = pages[min(key + key_step, last) / kPageTokens];
+    fetch(stage, tile, last + 1 - key);
+    commit_copies();
+  };
+  follow_previous();
+  fetch_from(first_key, 0);
+  start();
+  commit_copies();
+  for (int stage = 0; first_key <= last; first_key += key_step, stage ^= 1) {
+    wait_for_copies<0>();
+    use(stage, first_key, [&] { fetch_from(first_key + key_step, stage ^ 1); });
+  }
+  return true;
+}
+
 // A warp's kDim values of 16 rows. A lane keeps the figures of rows g ("half" 0) and g + 8.
 template <int kDim, int kKeys>
 struct RunningAttention {
@@ -81,6 +115,12 @@ struct RunningAttention {
 
   // Turns scores into weights, and rescales what has been summed to the new top score.
   DEVICE void soften(Weights& weights, Scores& score, int first_key, float score_scale) {
+    soften(weights, score, first_key, score_scale, [](int, int) { return 1.0f; });
+  }
+
+  // The weight of a lane's key i in a set is multiplied by value_scale(set, i).
+  template <class ValueScale>
+  DEVICE void soften(Weights& weights, Scores& score, int first_key, float score_scale, ValueScale value_scale) {
     if (__any_sync(kAllLanes, visible[1].first > first_key || visible[0].last < first_key + kKeys - 1)) mask(score, first_key);
     float decay[2];
 #pragma unroll
@@ -96,7 +136,7 @@ struct RunningAttention {
       for (int set = 0; set < kKeys / 8; set++) {
         const float first = fast_exp2(fmaf(score[set][2 * half], score_scale, -new_top));
         const float second = fast_exp2(fmaf(score[set][2 * half + 1], score_scale, -new_top));
-        weights[set / 2][set % 2 * 2 + half] = make_pair(first, second);
+        weights[set / 2][set % 2 * 2 + half] = make_pair(first * value_scale(set, 0), second * value_scale(set, 1));
         weight[half] += first + second;
       }
     }
@@ -113,7 +153,8 @@ struct RunningAttention {
     }
   }
 
-  template <int kRows>
+  // Each kWoven vectors of sum hold their values in turns, as CodeTile gives them.
+  template <int kWoven = 1, int kRows>
   DEVICE void write(const QueryBlock<kRows>& block, int first_value) const {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
@@ -121,9 +162,13 @@ struct RunningAttention {
       if (row(half) >= block.rows) continue;
       const size_t partial = block.head_of(row(half)) * block.args.splits + block.split;
       if (lane_id() % 4 == 0 && first_value == 0) block.args.partial_weights[partial] = make_float2(top[half], total);
-      float2* sums = reinterpret_cast<float2*>(block.args.partial_sums + partial * block.args.padded_dim + first_value) + lane_id() % 4;
+      float2* sums = reinterpret_cast<float2*>(block.args.partial_sums + partial * block.args.padded_dim + first_value) + lane_id() % 4 * kWoven;
 #pragma unroll
-      for (int v = 0; v < kDim / 8; v++) sums[4 * v] = make_float2(sum[v][2 * half], sum[v][2 * half + 1]);
+      for (int v = 0; v < kDim / 8; v++) {
+        const int first = v / kWoven * kWoven, pair = v % kWoven;
+        const auto value = [&](int i) { return sum[first + i % kWoven][2 * half + i / kWoven]; };
+        sums[4 * first + pair] = make_float2(value(2 * pair), value(2 * pair + 1));
+      }
     }
   }
 };

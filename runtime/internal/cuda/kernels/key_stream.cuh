@@ -1,6 +1,6 @@
-// Brings a block's share of the cache through shared memory as BF16, kKeys keys and
-// values at a time. A BF16 cache has two stages there. A quantized one has two
-// stages of codes, which all threads widen into one of BF16.
+// For prefill: brings a block's share of the cache through shared memory as BF16,
+// kKeys keys and values at a time. A BF16 cache has two stages there. A quantized one
+// has two stages of codes, which all threads widen into one of BF16.
 #pragma once
 
 #include "flash.cuh"
@@ -44,47 +44,29 @@ class KeyStream {
   // The first byte of shared memory that the stream does not use.
   DEVICE uint8_t* end() const { return codes(coded() ? 2 : 1); }
 
-  // Waits for the previous kernel. If the block has any keys, it then calls
-  // start(), whose copies arrive with the first keys, and for each lot of them
-  // use(keys, values, first_key, fetch_next), which must call fetch_next once.
+  // As walk_keys, but use(keys, values, first_key, fetch_next) gets rows that all
+  // threads may read.
   template <bool kForWgmma = false, int kRows, class Start, class Use>
   DEVICE bool run(const QueryBlock<kRows>& block, Start start, Use use) const {
-    const int key_step = args_.splits * kKeys, skipped = block.keys.first / kKeys, last = block.keys.last;
-    int first_key = (skipped + (block.split + args_.splits - skipped % args_.splits) % args_.splits) * kKeys;
-    if (first_key > last) return follow_previous(), false;
-    // L1 answers in order, so a page number is asked for one fetch ahead, and
-    // before that fetch's copies.
-    const int* pages = args_.step.pages + block.span.first_page;
-    int page = pages[first_key / kPageTokens];
-    const auto fetch = [&](int key, int stage) {
-      if (key > last) return;
-      const size_t tile = cache_tile(args_, page, block.kv_head, key);
-      page = pages[min(key + key_step, last) / kPageTokens];
-      fetch_side(args_.keys, keys(stage), codes(stage), tile, last + 1 - key);
-      fetch_side(args_.values, values(stage), value_codes(stage), tile, last + 1 - key);
-      commit_copies();
+    const auto fetch = [&](int stage, size_t tile, int valid_rows) {
+      fetch_side(args_.keys, keys(stage), codes(stage), tile, valid_rows);
+      fetch_side(args_.values, values(stage), value_codes(stage), tile, valid_rows);
     };
-    follow_previous();
-    fetch(first_key, 0);
-    start();
-    commit_copies();
-    for (int stage = 0; first_key <= last; first_key += key_step, stage ^= 1) {
-      wait_for_copies<0>();
+    return walk_keys<kKeys>(block, fetch, start, [&](int stage, int first_key, auto fetch_next) {
       if (coded()) {
         __syncthreads();
-        fetch(first_key + key_step, stage ^ 1);
-        widen(args_.keys, keys(stage), codes(stage), last + 1 - first_key);
-        widen(args_.values, values(stage), value_codes(stage), last + 1 - first_key);
+        fetch_next();
+        widen(args_.keys, keys(stage), codes(stage), block.keys.last + 1 - first_key);
+        widen(args_.values, values(stage), value_codes(stage), block.keys.last + 1 - first_key);
       }
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
       if (kForWgmma) publish_shared();
 #endif
       __syncthreads();
       use(keys(stage), values(stage), first_key, [&] {
-        if (!coded()) fetch(first_key + key_step, stage ^ 1);
+        if (!coded()) fetch_next();
       });
-    }
-    return true;
+    });
   }
 
  private:
@@ -140,32 +122,3 @@ class KeyStream {
   const AttentionArgs& args_;
   uint8_t* memory_;
 };
-
-// score += q * keys^T over the 16 values from a vector on, for 16 rows.
-template <int kDim>
-DEVICE void score_keys(float (&score)[kKeyTile / 8][4], const uint32_t (&q)[4], SharedRows<kKeyTile, kDim> keys, int vector) {
-  const int lane = lane_id();
-#pragma unroll
-  for (int set = 0; set < kKeyTile / 8; set += 2) {
-    uint32_t k[4];
-    load_matrices(k, keys.at(8 * set + lane / 16 * 8 + lane % 8, vector + lane / 8 % 2));
-    mma(score[set], q, k[0], k[1]);
-    mma(score[set + 1], q, k[2], k[3]);
-  }
-}
-
-// sum += weights * values, over as many vectors from first_vector on as sum has.
-template <int kVectors, int kDim>
-DEVICE void add_values(float (&sum)[kVectors][4], const uint32_t (&weights)[kKeyTile / 16][4], SharedRows<kKeyTile, kDim> values,
-                       int first_vector) {
-#pragma unroll
-  for (int step = 0; step < kKeyTile / 16; step++) {
-#pragma unroll
-    for (int v = 0; v < kVectors; v += 2) {
-      uint32_t value[4];
-      load_matrices_transposed(value, values.at(16 * step + lane_id() % 16, first_vector + v + lane_id() / 16));
-      mma(sum[v], weights[step], value[0], value[1]);
-      mma(sum[v + 1], weights[step], value[2], value[3]);
-    }
-  }
-}

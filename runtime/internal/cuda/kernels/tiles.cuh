@@ -134,7 +134,7 @@ struct Chunk {
 
   // The codes of one pair as exact BF16 values. A code of up to 7 bits, placed in
   // the mantissa of 128.0, reads as 128 + code. Q4 to Q6 are stored with half
-  // their range added; Q8's sign bit instead selects 256 as the amount to take off.
+  // their range added.
   DEVICE uint32_t codes(int half, int pair) const {
     constexpr uint32_t k128 = 0x4300 * kBothHalves, kMinus128 = 0xC300 * kBothHalves, kOne = 0x3F80 * kBothHalves;
     const Field f = Fields<kFormat>::get(pair, 0);
@@ -147,7 +147,7 @@ struct Chunk {
       const uint32_t block_scale = __byte_perm(half ? block_scales.y : block_scales.x, 0, pair / 4 * 0x1111);
       return pair_fma(widen_pair<2, 1>(low), widen_pair<4, 3>(block_scale), 0);
     } else if constexpr (kFormat == kQ8) {
-      return pair_fma(mask_into(low, 0x7F * kBothHalves, k128), kOne, mask_into(low, 0x80 * kBothHalves, kMinus128));
+      return widen_integers<8>(low);
     } else {
       return pair_fma(bits(half, pair, k128), kOne, kMinus128 + (kBothHalves << (L::kBits - 1)));
     }
