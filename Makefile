@@ -116,14 +116,15 @@ gpu-binaries: build
 gpu-test: $(GPU_PREREQUISITE)
 	set -e; for name in $(notdir $(GPU_PACKAGES)); do NINFER_REQUIRE_GPU=1 build/gpu/$$name.test $(TEST_FLAGS); done
 
-# Needs compute-sanitizer from the CUDA toolkit. The three launch plans reach every
-# kernel. racecheck is slow, so it gets the short form of the suite.
+# Needs compute-sanitizer from the CUDA toolkit. These launch plans reach every kernel.
+# racecheck is too slow for the full-size shapes that "this card" adds.
 SANITIZE = NINFER_REQUIRE_GPU=1 compute-sanitizer --error-exitcode 1 --tool $(1) \
-	build/gpu/cuda.test -test.run 'Conformance/(this|two|170HX)'
+	build/gpu/cuda.test -test.run 'Conformance/($(2))'
 
 gpu-sanitize: $(GPU_PREREQUISITE)
-	$(call SANITIZE,memcheck)
-	$(call SANITIZE,racecheck) -test.short
+	$(call SANITIZE,memcheck,this|two_multiprocessors$$|170HX)
+	$(call SANITIZE,racecheck,two_multiprocessors$$|170HX)
+	$(call SANITIZE,racecheck,this) -test.short
 
 gpu-bench: $(GPU_PREREQUISITE)
 	tools/gpubench/run "$(BENCH_DIR)"
