@@ -46,8 +46,9 @@ type logObserver struct{ log *slog.Logger }
 func (logObserver) Started(Record) {}
 
 // Rejected logs a client's mistake without its message, which may quote the prompt.
+// Clients poll during the load, which is no failure either.
 func (o logObserver) Rejected(r Record) {
-	if r.Err.Status >= http.StatusInternalServerError && r.Err.Param == "" {
+	if r.Err.Status >= http.StatusInternalServerError && r.Err.Param == "" && r.Err != errLoading {
 		o.log.Error("request failed", "id", r.ID, "status", r.Err.Status, "error", r.Err.Message)
 		return
 	}
