@@ -122,9 +122,9 @@ func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	args.out, args.outStride = out.(*buffer).at, int32(out.(*buffer).stride)
 	heads, kvHeads, dim := int(args.heads), int(args.kvHeads), int(args.paddedDim)
 	rows := b.longestSpan() * heads / kvHeads
-	// A warp has 16 rows, and the block's queries lie in shared memory.
+	// A warp has 16 rows.
 	route := attendPortable
-	threads, sharedBytes := 2*route.rows, args.streamBytes(route.keys)+route.rows*dim*2
+	threads, sharedBytes := 2*route.rows, args.prefillBytes(route)
 	if shape.Columns <= maxGraphColumns || b.longestSpan() <= backend.MaxTentative {
 		// A warp has 64 values of each row.
 		route, threads, sharedBytes = attendNarrow, dim/2, args.narrowBytes()
@@ -136,7 +136,7 @@ func (b *Backend) Attend(out, in backend.Buffer, layer backend.Attention) {
 	}
 	if _, ok := attendHopper.kernels[dim]; ok && b.card.hopper && args.splits == 1 && b.longestSpan() > maxNarrowColumns {
 		route = attendHopper
-		threads, sharedBytes = 2*route.rows, args.streamBytes(route.keys)+route.rows*dim*2+swizzleAlignment
+		threads, sharedBytes = 2*route.rows, args.prefillBytes(route)+swizzleAlignment
 	}
 
 	b.appendHeads(args)
@@ -155,11 +155,13 @@ func (layer *attentionArgs) narrowBytes() int {
 	return 2*stage + int(layer.paddedDim)/64*scoreBytes
 }
 
-// streamBytes returns the shared memory of a KeyStream; see key_stream.cuh.
-func (layer *attentionArgs) streamBytes(keys int) int {
-	stage := 2 * keys * int(layer.paddedDim) * 2
+// prefillBytes returns the shared memory of a block's queries and of its KeyStream; see
+// key_stream.cuh.
+func (layer *attentionArgs) prefillBytes(route attendRoute) int {
+	rowBytes := int(layer.paddedDim) * 2
+	queries, stage := route.rows*rowBytes, 2*route.keys*rowBytes
 	if layer.keys.coding == codingBF16 {
-		return 2 * stage
+		return queries + 2*stage
 	}
-	return stage + 2*keys/keyTile*int(layer.keys.tileBytes+layer.values.tileBytes)
+	return queries + stage + 2*route.keys/keyTile*int(layer.keys.tileBytes+layer.values.tileBytes)
 }
