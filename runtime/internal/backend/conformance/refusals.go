@@ -35,6 +35,6 @@ func testRefusals(h *harness) {
 		if _, err := h.backend.Run(step, program); err == nil || !strings.Contains(err.Error(), want) {
 			h.Errorf("got error %v, want one with %q", err, want)
 		}
+		s.feed(1, 1)
 	}
-	s.feed(1, 1)
 }

@@ -110,7 +110,7 @@ func testSample(h *harness) {
 			}
 		})
 	}
-	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 30}, {700, 704, 30}, {5003, 5120, 12}, {248077, 248320, 2}} {
+	for _, c := range []struct{ tokens, width, steps int }{{61, 61, 60}, {700, 704, 30}, {5003, 5120, 12}, {248077, 248320, 2}} {
 		if h.Brief && c.tokens > 10_000 {
 			continue
 		}
