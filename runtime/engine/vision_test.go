@@ -54,14 +54,14 @@ func visionRequest(t *testing.T, c mediatest.Case) engine.Request {
 }
 
 func TestVisionAnswersMatchTransformers(t *testing.T) {
-	for model, drafters := range map[string][]string{"tiny-dense": {"", "mtp"}, "tiny-moe": {"", "mtp", "dflash"}} {
-		artifact, cases := mediatest.Artifact(t, model, true), mediatest.Cases(t, model)
+	for model, recipe := range quantizing {
+		artifact, cases := convertWhole(t, model, recipe), mediatest.Cases(t, model)
 		var requests []engine.Request
 		for _, c := range cases {
 			requests = append(requests, visionRequest(t, c))
 		}
 		for _, device := range []string{"cpu", "cuda"} {
-			for _, drafter := range drafters {
+			for _, drafter := range []string{"", "mtp", blockDrafters[model]} {
 				for _, together := range []int{1, 8} {
 					t.Run(fmt.Sprintf("%s/%s with %s, %d at a time", device, model, cmp.Or(drafter, "no drafter"), together), func(t *testing.T) {
 						checkVisionAnswers(t, cases, requests, open(t, artifact, withVision(device, engine.Options{

@@ -125,7 +125,7 @@ func (c Case) Media(t testing.TB) (pieces []engine.Media) {
 	return pieces
 }
 
-// Artifact converts a tiny checkpoint with its vision tower, all its drafters and a
+// Artifact converts a tiny checkpoint with its vision tower, its trained drafters and a
 // proposal head, by its official recipe if quantized and else in BF16.
 func Artifact(t testing.TB, model string, quantized bool) string {
 	t.Helper()
