@@ -117,7 +117,7 @@ gpu-test: $(GPU_PREREQUISITE)
 	set -e; for name in $(notdir $(GPU_PACKAGES)); do NINFER_REQUIRE_GPU=1 build/gpu/$$name.test $(TEST_FLAGS); done
 
 # Needs compute-sanitizer from the CUDA toolkit. These launch plans reach every kernel.
-# racecheck is too slow for the full-size shapes that "this card" adds.
+# racecheck is slow, so it leaves out the full-size shapes that "this card" adds.
 SANITIZE = NINFER_REQUIRE_GPU=1 compute-sanitizer --error-exitcode 1 --tool $(1) \
 	build/gpu/cuda.test -test.run 'Conformance/($(2))'
 
